@@ -1,0 +1,95 @@
+"""A whole .nnw file: the header and the list of layers."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, BinaryIO, NamedTuple
+
+import construct as cs
+
+from neuronet.errors import FormatError
+from neuronet.format.codes import Type
+from neuronet.format.fields import MAX_LAYERS, FieldError, Listed, Mark, Record, record
+from neuronet.format.files import AnyPath, open_to_read
+from neuronet.format.layout import Layout, sniff
+from neuronet.format.records import Neuron
+
+MAX_BYTES = 8 * 2**30
+
+
+class Header(NamedTuple):
+    """What an expert passes to CNet::Save. `time` is in Unix seconds."""
+
+    error: float = 0.0
+    undefine: float = 0.0
+    forecast: float = 0.0
+    time: int = 0
+
+
+@dataclass
+class Model:
+    header: Header
+    layout: Layout
+    layers: list[Record]
+
+
+class _Layer(cs.Construct):
+    """A CLayer around one neuron. A CPU layer holds many, and is refused by the first one's type."""
+
+    FIELDS = cs.Sequence(Mark(Type.defLayer), cs.Int32sl, Neuron())
+
+    def _parse(self, stream: BinaryIO, context: Any, path: str) -> Record:
+        _, count, neuron = self.FIELDS._parsereport(stream, context, path)
+        if count != 1:
+            raise FieldError(f"{count} neurons are announced, where an OpenCL layer has one")
+        return neuron
+
+    def _build(self, neuron: Record, stream: BinaryIO, context: Any, path: str) -> None:
+        self.FIELDS._build([None, 1, neuron], stream, context, path)
+
+
+FILE = record(
+    error=cs.Float64l,
+    undefine=cs.Float64l,
+    forecast=cs.Float64l,
+    time=cs.Int64sl,
+    layers=Listed(Type.defArrayLayer, _Layer(), repeats=MAX_LAYERS),
+    layout=cs.Computed(cs.this._params.layout),
+)
+
+
+def read_model(path: AnyPath) -> Model:
+    with open_to_read(path) as stream:
+        size = os.fstat(stream.fileno()).st_size
+        try:
+            if not 0 < size <= MAX_BYTES:
+                raise FieldError(
+                    "the file is empty" if size == 0 else "the file is over the limit of 8 GiB", 0, "error"
+                )
+            layout = sniff(stream)
+            stream.seek(0)
+            found = FILE.parse_stream(stream, layout=layout, size=size)
+            if len(found.layers) < 2:
+                problem = "the network is empty, as an expert saves it when it could not build one; delete the file"
+                raise FieldError(problem, found.offsets["layers"], "layers")
+            if extra := size - stream.tell():
+                last = str(len(found.layers) - 1)
+                raise FieldError(f"{extra} more bytes follow the last layer", stream.tell(), "layers", last, "end")
+        except FieldError as error:
+            raise FormatError(f"{path}: {error.explain()}") from None
+    return Model(Header(*(found[name] for name in Header._fields)), found.layout, found.layers)
+
+
+def write_model(stream: BinaryIO, model: Model) -> None:
+    FILE.build_stream({**model.header._asdict(), "layers": model.layers}, stream, layout=model.layout)
+
+
+def neurons(records: list[Record]) -> Iterator[Record]:
+    """The given records and all that are nested in them."""
+    for neuron in records:
+        yield neuron
+        for name, value in neuron.items():
+            if isinstance(value, list):
+                yield from neurons(value)
+            elif isinstance(value, dict) and name != "offsets":
+                yield from neurons([value])
