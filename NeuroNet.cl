@@ -1,0 +1,1578 @@
+// The kernels of neuronet. A rewrite: never copy this file over MetaTrader's NeuroNet.cl.
+//
+// A KERNEL works on the items [task.first, task.last) with one whole work-group. All of them are launched through
+// Run, at the end of this file, so that one launch can serve many. The host reads each signature:
+//   - the first word says how items may be shared out among work-groups (ELEMENTS, COLUMNS or ROWS);
+//   - a buffer is `const` exactly when the kernel does not write it. The order of launches rests on that.
+// Every result is overwritten unless its comment says otherwise, and every sum has a fixed order.
+//
+// The backward kernels are the original's, and are not the gradients of the forward ones.
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Build defines: the fields of Release. The defaults are those of 2024-11.
+
+// How a gradient passes back through tanh and the sigmoid.
+#define PLAIN 0     // the slope as it is
+#define GUARDED 1   // never quite zero at the ends of the range
+#define NARROWED 2  // as GUARDED, and the corrected output stays 0.01 inside the range
+#define FLOORED 3   // at least 1e-4
+#define CAPPED 4    // never negative; a zero gradient stays zero
+
+// What the last layer's gradient is.
+#define THROUGH_SLOPE 0
+#define CLAMPED_TARGET 1
+#define SCALED_BY_ERROR 2
+
+#ifndef FLOAT64
+#define FLOAT64 0
+#define DENSE_SLOPE PLAIN
+#define CONV_SLOPE PLAIN
+#define OTHER_SLOPE PLAIN
+#define OUTPUT_GRADIENT THROUGH_SLOPE
+#define ROOT_ERROR 0                  // the error is an RMSE against clamped targets, always averaged over 10000
+#define DENSE_SIGMOID_BOUNDED 1       // a dense layer's sigmoid sees at most +-20, as all others do
+#define DENSE_GRADIENT_SKEWED 0       // of each four outputs, all read the first one's weights, shifted by a column
+#define DENSE_ADAM_DECAYS 1           // l1 and l2 decay; otherwise bounded moments, as in a convolution
+#define CONV_CARRIES_ACTIVATED 0      // a filter starts from the previous filter's output, not from its sum
+#define CONV_GRADIENT_STRIDE 1        // the input gradient uses every n-th filter
+#define MOMENTUM_CLAMPS_IDLE 0        // MAX_WEIGHT also cuts a weight whose SGD step is zero
+#define ADAM_CLAMPS_IDLE 1            // the same for Adam with bounded moments
+#define NORMALIZE_FLOOR 0             // a deviation up to this does not divide
+#define SOFTMAX_DIVIDES_BY_LARGEST 0  // where the largest input would be subtracted
+#define SCORE_OVERFLOW_IS_ZERO 1      // in Attention
+#define CROSS_KEYS_FOLD 0             // in CrossAttention's sums, key 64 + k counts as key k
+#endif
+
+// Work-items in a group: 1 on a CPU, where vectors do the work, and 64, 128 or 256 on a GPU.
+#ifndef LANES
+#define LANES 1
+#endif
+
+#if FLOAT64
+#pragma OPENCL EXTENSION cl_khr_fp64 : enable
+typedef double real;
+typedef double4 real4;
+typedef double8 real8;
+typedef double16 real16;
+typedef long word;
+#define as_real as_double
+#define REAL(x) x
+#define REAL_MAX DBL_MAX
+#define SHARED 4096  // reals of local memory
+#define DEPTH 32     // of one pass over a tile
+#else
+typedef float real;
+typedef float4 real4;
+typedef float8 real8;
+typedef float16 real16;
+typedef int word;
+#define as_real as_float
+#define REAL(x) x##f
+#define REAL_MAX FLT_MAX
+#define SHARED 4608
+#define DEPTH 64
+#endif
+
+#define ZERO REAL(0.0)
+#define ONE REAL(1.0)
+
+enum { NONE = -1, TANH, SIGMOID, LRELU, SOFTPLUS, GELU };
+
+typedef struct {
+  real lr, momentum, b1, b2, l1, l2, max_weight, max_grad;
+} Constants;
+
+typedef struct {
+  int first, last;
+  local real *shared;
+  global int *fault;
+  int site;
+  Constants constants;
+} Task;
+
+#define INLINE static inline __attribute__((always_inline))
+#define KERNEL INLINE void
+#define ELEMENTS const Task task  // the lanes take different items
+#define COLUMNS const Task task   // likewise, and a task should be wide
+#define ROWS const Task task      // all lanes work on each item in turn
+
+#if LANES == 1
+#define LANE 0
+#define SYNC
+#else
+#define LANE ((int)get_local_id(0))
+#define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#endif
+
+#define EACH(i, count) for (int i = LANE; i < (count); i += LANES)
+#define EACH_ELEMENT(i) for (int i = task.first + LANE; i < task.last; i += LANES)
+#define EACH_ROW(i) for (int i = task.first; i < task.last; i++)
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Single numbers
+
+INLINE int is_finite(real x) { return fabs(x) <= REAL_MAX; }
+
+// Only the first fault is kept: its site names the layer.
+INLINE void report_fault(const Task task) { atomic_cmpxchg(task.fault, 0, task.site); }
+
+INLINE real checked(const Task task, real x) {
+  if (!is_finite(x)) report_fault(task);
+  return x;
+}
+
+INLINE real within(real x, real low, real high) { return x < low ? low : x > high ? high : x; }
+
+INLINE real sign_of(real x) { return x > 0 ? ONE : x < 0 ? -ONE : ZERO; }
+
+INLINE real sigmoid(real x) { return 1 / (1 + exp(-within(x, -20, 20))); }
+
+INLINE real leaky(real x) { return x < 0 ? x * REAL(0.01) : x; }
+
+INLINE real activate(real x, int activation) {
+  switch (activation) {
+    case TANH: return tanh(x);
+    case SIGMOID: return sigmoid(x);
+    case LRELU: return leaky(x);
+    case SOFTPLUS: return x >= 20 ? ONE : x <= -20 ? ZERO : log(1 + exp(x));
+    case GELU: return x * sigmoid(REAL(1.702) * x);
+  }
+  return x;
+}
+
+// The slope of tanh or the sigmoid, from its output.
+INLINE real slope(real out, int activation, int style) {
+  const real plain = activation == TANH ? 1 - out * out : out * (1 - out);
+  if (style == FLOORED) return fmax(plain, REAL(1e-4));
+  if (style == CAPPED && activation == TANH) return fmax(plain, ZERO);
+  if ((style == GUARDED || style == NARROWED) && plain == 0)
+    return activation == TANH ? 1 - REAL(0.99999999) * REAL(0.99999999) : REAL(1e-8);
+  return plain;
+}
+
+INLINE real clipped(const Task task, real gradient) {
+  return within(checked(task, gradient), -task.constants.max_grad, task.constants.max_grad);
+}
+
+// Adding the output and taking it away again erases small gradients. Trained models depend on that rounding.
+INLINE real deactivate(const Task task, real gradient, real out, int activation, int style) {
+  checked(task, gradient);
+  if ((activation == TANH || activation == SIGMOID) && !(style == CAPPED && gradient == 0)) {
+    real low = activation == TANH ? -ONE : ZERO, high = ONE;
+    if (style == NARROWED) low = activation == TANH ? REAL(-0.99) : REAL(0.01), high = REAL(0.99);
+    if (style == FLOORED) out = within(out, low, high);
+    gradient = (within(gradient + out, low, high) - out) * slope(out, activation, style);
+  } else if (activation == LRELU && out < 0) {
+    gradient *= REAL(0.01);
+  } else if (activation == SOFTPLUS) {
+    gradient *= sigmoid(out);
+  } else if (activation == GELU && out < REAL(0.9)) {
+    gradient *= sigmoid(5 * out);
+  }
+  return clipped(task, gradient);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Optimisers
+
+typedef struct {
+  real value, first, second;
+} Weight;
+
+INLINE real moved(const Constants c, real weight, real delta, int clamps_idle) {
+  return clamps_idle || fabs(delta) > 0 ? within(weight + delta, -c.max_weight, c.max_weight) : weight;
+}
+
+// Adam in its two forms: with l1 and l2 decay, or with bounded moments.
+INLINE Weight adam(const Constants c, Weight w, real gradient, real rate, int decays) {
+  w.first = c.b1 * w.first + (1 - c.b1) * gradient;
+  w.second = c.b2 * w.second + (1 - c.b2) * (gradient * gradient);
+  if (decays) {
+    const real decay = c.l1 * sign_of(w.value) + c.l2 * w.value;
+    w.value = moved(c, w.value, rate * (w.first / (sqrt(w.second) + REAL(1e-37)) - decay), 0);
+  } else {
+    w.first = within(w.first, REAL(-1e5), REAL(1e5));
+    w.second = within(w.second, REAL(1e-6), REAL(1e6));
+    w.value = moved(c, w.value, rate * w.first / sqrt(w.second), ADAM_CLAMPS_IDLE);
+  }
+  return w;
+}
+
+INLINE int is_sound(Weight w, real gradient) { return is_finite(w.value + w.first + w.second + gradient); }
+
+INLINE void adam_at(const Task task, global real *weights, global real *first, global real *second, int at,
+                    real gradient, real rate, int decays) {
+  const Weight old = {weights[at], first[at], second[at]};
+  const Weight w = adam(task.constants, old, gradient, rate, decays);
+  weights[at] = w.value, first[at] = w.first, second[at] = w.second;
+  if (!is_sound(w, gradient)) report_fault(task);
+}
+
+INLINE void momentum_at(const Task task, global real *weights, global real *deltas, int at, real step) {
+  const real delta = checked(task, step + task.constants.momentum * deltas[at]);
+  deltas[at] = delta;
+  weights[at] = moved(task.constants, weights[at], delta, MOMENTUM_CLAMPS_IDLE);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Work that a whole group does together. Each of these returns with its results visible to all lanes.
+
+INLINE real group_total(const Task task, real x, int largest) {
+#if LANES > 1
+  local real *part = task.shared, *sixteenth = task.shared + LANES;
+  SYNC;
+  part[LANE] = x;
+  SYNC;
+  if (LANE < 16) {
+    for (int i = LANE + 16; i < LANES; i += 16) x = largest ? fmax(x, part[i]) : x + part[i];
+    sixteenth[LANE] = x;
+  }
+  SYNC;
+  x = sixteenth[0];
+  for (int i = 1; i < 16; i++) x = largest ? fmax(x, sixteenth[i]) : x + sixteenth[i];
+#endif
+  return x;
+}
+
+INLINE real group_sum(const Task task, real x) { return group_total(task, x, 0); }
+
+INLINE real group_max(const Task task, real x) { return group_total(task, x, 1); }
+
+// dest[r] = matrix[r, :length] . x, plus matrix[r, length] if biased.
+INLINE void row_dots(const Task task, global real *dest, global const real *matrix, int stride, global const real *x,
+                     int rows, int length, int biased) {
+#if LANES == 1
+  for (int row = 0; row < rows; row += 4) {
+    global const real *line[4];
+    real8 sums[4];
+    for (int j = 0; j < 4; j++) line[j] = matrix + min(row + j, rows - 1) * stride, sums[j] = 0;
+    const int whole = length & ~7;
+    for (int at = 0; at < whole; at += 8) {
+      const real8 xs = vload8(0, x + at);
+#pragma unroll
+      for (int j = 0; j < 4; j++) sums[j] += vload8(0, line[j] + at) * xs;
+    }
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      const real4 folded = sums[j].lo + sums[j].hi;
+      real sum = (folded.x + folded.z) + (folded.y + folded.w);
+#pragma nounroll
+      for (int at = whole; at < length; at++) sum += line[j][at] * x[at];
+      if (row + j < rows) dest[row + j] = biased ? sum + line[j][length] : sum;
+    }
+  }
+#else
+  // A team of lanes walks along four rows at once.
+  int shift = length < 32 ? 3 : 4;
+  while ((1 << shift) < min(length / 4, length < 2048 ? 64 : LANES) && (rows << shift) < 4 * LANES) shift++;
+  const int team = 1 << shift, member = LANE & (team - 1), most = SHARED / (team + 1) & ~3;
+  for (int top = 0; top < rows; top += most) {
+    const int count = min(most, rows - top);
+    SYNC;
+    for (int row = 4 * (LANE >> shift); row < count; row += 4 * (LANES >> shift)) {
+      global const real *line[4];
+      real sums[4];
+#pragma unroll
+      for (int j = 0; j < 4; j++) {
+        line[j] = matrix + (top + min(row + j, count - 1)) * stride;
+        sums[j] = biased && member == 0 ? line[j][length] : ZERO;
+      }
+#pragma unroll 4
+      for (int at = member; at < length; at += team) {
+        const real value = x[at];
+#pragma unroll
+        for (int j = 0; j < 4; j++) sums[j] += line[j][at] * value;
+      }
+#pragma unroll
+      for (int j = 0; j < 4; j++) task.shared[(row + j) * (team + 1) + member] = sums[j];
+    }
+    SYNC;
+    EACH(row, count) {
+      real sum = 0;
+#pragma unroll 8
+      for (int i = 0; i < team; i++) sum += task.shared[row * (team + 1) + i];
+      dest[top + row] = sum;
+    }
+  }
+  SYNC;
+#endif
+}
+
+INLINE int row_start(int row, int stride, int skewed) { return skewed ? (row & ~3) * stride + (row & 3) : row * stride; }
+
+// dest[c] = sum over r of factors[r * spacing] * matrix[r, c].
+INLINE void column_dots(const Task task, global real *dest, global const real *matrix, int stride,
+                        global const real *factors, int spacing, int rows, int columns, int skewed) {
+#if LANES == 1
+  for (int column = 0; column < columns; column++) dest[column] = 0;
+  for (int row = 0; row < rows; row += 4) {
+    global const real *line[4];
+    real factor[4];
+    for (int j = 0; j < 4; j++) {
+      line[j] = matrix + row_start(min(row + j, rows - 1), stride, skewed);
+      factor[j] = row + j < rows ? factors[(row + j) * spacing] : ZERO;
+    }
+    int at = 0;
+    for (; at + 8 <= columns; at += 8) {
+      real8 sum = vload8(0, dest + at);
+#pragma unroll
+      for (int j = 0; j < 4; j++) sum += factor[j] * vload8(0, line[j] + at);
+      vstore8(sum, 0, dest + at);
+    }
+    for (; at < columns; at++)
+      for (int j = 0; j < 4; j++) dest[at] += factor[j] * line[j][at];
+  }
+#else
+  // The lanes form a block `width` columns wide; each of its slices takes every n-th row.
+  int shift = 3;
+  while ((1 << shift) < min(columns, LANES)) shift++;
+  const int width = 1 << shift, slices = LANES >> shift;
+  for (int left = 0; left < columns; left += width) {
+    const int column = left + (LANE & (width - 1));
+    real sum = 0;
+    if (column < columns) {
+#pragma unroll 16
+      for (int row = LANE >> shift; row < rows; row += slices)
+        sum += factors[row * spacing] * matrix[row_start(row, stride, skewed) + column];
+    }
+    SYNC;
+    task.shared[LANE] = sum;
+    SYNC;
+    if (LANE < width && column < columns) {
+      for (int slice = 1; slice < slices; slice++) sum += task.shared[slice * width + LANE];
+      dest[column] = sum;
+    }
+  }
+  SYNC;
+#endif
+}
+
+// A matrix product is cut into tiles of up to TILE x TILE results.
+#define TILE 32
+
+typedef struct {
+  int top, left, rows, columns;
+} Tile;
+
+// Element (i, k) of a factor is at[i * across + k * along]; k is the index summed over.
+typedef struct {
+  global const real *at;
+  int across, along;
+} Factor;
+
+INLINE Factor factor(global const real *at, int across, int along) {
+  const Factor made = {at, across, along};
+  return made;
+}
+
+INLINE int tiles_in(int size) { return (size + TILE - 1) / TILE; }
+
+INLINE Tile tile_number(int number, int rows, int columns) {
+  const int top = number / tiles_in(columns) * TILE, left = number % tiles_in(columns) * TILE;
+  const Tile made = {top, left, min(TILE, rows - top), min(TILE, columns - left)};
+  return made;
+}
+
+// Runs a statement for each result of a tile, with `product` at hand, and `row` and `column` in the whole matrix.
+#define EACH_RESULT(tile, statement)                                        \
+  EACH(cell, tile.rows * TILE) if (cell % TILE < tile.columns) {            \
+    const int row = tile.top + cell / TILE, column = tile.left + cell % TILE; \
+    const real product = task.shared[cell];                                 \
+    statement;                                                              \
+  }
+
+#if LANES > 1
+#define PITCH (TILE + 4)
+#define FETCHES (TILE * DEPTH / LANES)
+
+// A lane's j-th share of a TILE x DEPTH block. Neighbouring lanes read neighbouring memory.
+INLINE int2 share_of(const Factor f, int j) {
+  const int n = LANE + j * LANES;
+  return f.along == 1 ? (int2)(n / DEPTH, n % DEPTH) : (int2)(n % TILE, n / TILE);
+}
+
+INLINE void fetch(real *values, const Factor f, int first, int count, int from, int depth, int ones) {
+#pragma unroll
+  for (int j = 0; j < FETCHES; j++) {
+    const int2 at = share_of(f, j) + (int2)(first, from);
+    const int inside = at.x < first + count && at.y < depth;
+    values[j] = inside && at.x != ones ? f.at[at.x * f.across + at.y * f.along] : inside ? ONE : ZERO;
+  }
+}
+#endif
+
+// Leaves a(row, :) . b(column, :) in local memory, for EACH_RESULT. Column `ones` of b is all ones; -1 for none.
+INLINE void multiply(const Task task, const Tile tile, const Factor a, const Factor b, int depth, int ones) {
+#if LANES == 1
+  local real *results = task.shared, *packed = task.shared + TILE * TILE;
+  for (int from = 0; from < depth; from += DEPTH) {
+    const int count = min(DEPTH, depth - from);
+    global const real *block = b.at + tile.left * b.across + from * b.along;
+    if (b.across == 1 && tile.columns == TILE && ones != tile.left + TILE - 1) {
+      for (int k = 0; k < count; k++)
+        for (int h = 0; h < 2; h++) vstore16(vload16(h, block + k * b.along), 2 * k + h, packed);
+    } else {
+      for (int k = 0; k < 2 * count; k++) vstore16((real16)0, k, packed);
+      for (int c = 0; c < tile.columns; c++)
+        for (int k = 0; k < count; k++) packed[k * TILE + c] = tile.left + c == ones ? ONE : block[c * b.across + k * b.along];
+    }
+    for (int row = 0; row < tile.rows; row += 4) {
+      global const real *line[4];
+      real16 sums[8];
+#pragma unroll
+      for (int j = 0; j < 8; j++) sums[j] = from ? vload16(2 * row + j, results) : (real16)0;
+#pragma unroll
+      for (int j = 0; j < 4; j++) line[j] = a.at + (tile.top + min(row + j, tile.rows - 1)) * a.across + from * a.along;
+      for (int k = 0; k < count; k++) {
+        const real16 left = vload16(2 * k, packed), right = vload16(2 * k + 1, packed);
+#pragma unroll
+        for (int j = 0; j < 4; j++) {
+          const real value = line[j][k * a.along];
+          sums[2 * j] += value * left, sums[2 * j + 1] += value * right;
+        }
+      }
+#pragma unroll
+      for (int j = 0; j < 8; j++) vstore16(sums[j], 2 * row + j, results);
+    }
+  }
+#else
+  // 64 lanes cover the tile with 4 x 4 results each; further sets of 64 take other values of k.
+  const int slices = LANES / 64, slice = LANE / 64, down = LANE % 64 / 8, across = LANE % 8;
+  local real *a_block = task.shared, *b_block = task.shared + DEPTH * PITCH;
+  real a_next[FETCHES], b_next[FETCHES];
+  real4 sums[4] = {(real4)0, (real4)0, (real4)0, (real4)0};
+  fetch(a_next, a, tile.top, tile.rows, 0, depth, -1);
+  fetch(b_next, b, tile.left, tile.columns, 0, depth, ones);
+  for (int from = 0; from < depth; from += DEPTH) {
+    SYNC;
+#pragma unroll
+    for (int j = 0; j < FETCHES; j++) {
+      a_block[share_of(a, j).y * PITCH + share_of(a, j).x] = a_next[j];
+      b_block[share_of(b, j).y * PITCH + share_of(b, j).x] = b_next[j];
+    }
+    SYNC;
+    if (from + DEPTH < depth) {
+      fetch(a_next, a, tile.top, tile.rows, from + DEPTH, depth, -1);
+      fetch(b_next, b, tile.left, tile.columns, from + DEPTH, depth, ones);
+    }
+    const int count = 4 * down < tile.rows ? min(DEPTH, depth - from) : 0;
+#pragma unroll 4
+    for (int k = slice; k < count; k += slices) {
+      const real4 as = ((local real4 *)(a_block + k * PITCH))[down], bs = ((local real4 *)(b_block + k * PITCH))[across];
+      sums[0] += as.x * bs, sums[1] += as.y * bs, sums[2] += as.z * bs, sums[3] += as.w * bs;
+    }
+  }
+  SYNC;
+#pragma unroll
+  for (int j = 0; j < 4; j++) ((local real4 *)(task.shared + (slice * TILE + 4 * down + j) * TILE))[across] = sums[j];
+  SYNC;
+  EACH(cell, tile.rows * TILE) {
+    real sum = task.shared[cell];
+    for (int other = 1; other < slices; other++) sum += task.shared[other * TILE * TILE + cell];
+    task.shared[cell] = sum;
+  }
+#endif
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Moving and counting
+
+// Item: a value that the host has sent.
+KERNEL Receive(ELEMENTS, global real *target, global const real *inbox, int start) {
+  EACH_ELEMENT(i) target[i] = inbox[start + i];
+}
+
+// One item. Adds `values` to the tape as row number cursor[0], and moves the cursor on.
+KERNEL Append(ROWS, global const real *values, global real *tape, global int *cursor, int count, int rows) {
+  const int row = cursor[0];
+  SYNC;
+  EACH(i, count) tape[row * count + i] = values[i];
+  if (LANE == 0) cursor[0] = (row + 1) % rows;
+}
+
+// Item: an element of `joined`.
+KERNEL ConcatenateBuffers(ELEMENTS, global const real *head, global const real *tail, global real *joined, int split) {
+  EACH_ELEMENT(i) joined[i] = i < split ? head[i] : tail[i - split];
+}
+
+// Item: an element of `out`. `in` is rows x columns.
+KERNEL Transpose(ELEMENTS, global const real *in, global real *out, int rows, int columns) {
+  EACH_ELEMENT(i) out[i] = in[i % rows * columns + i / rows];
+}
+
+// b^t, rounded as if it had been computed exactly: 1 - b2^t has few digits to lose.
+INLINE real power(real b, real t) { return 1 + expm1(t * log1p(b - 1)); }
+
+// One item. Gives Adam's rate for step t[0], and counts the step.
+KERNEL NextStep(ELEMENTS, global uint *t, global real *rate, int corrected) {
+  if (LANE > 0) return;
+  const Constants c = task.constants;
+  const real step = max(t[0], 1u);
+  rate[0] = corrected ? c.lr * sqrt(1 - power(c.b2, step)) / (1 - power(c.b1, step)) : c.lr;
+  t[0]++;
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Element by element
+
+KERNEL SumMatrix(ELEMENTS, global const real *a, global const real *b, global real *out, real multiplier) {
+  EACH_ELEMENT(i) out[i] = checked(task, (a[i] + b[i]) * multiplier);
+}
+
+KERNEL GradientMSA(ELEMENTS, global const real *target, global const real *forecast, global real *gradient) {
+  EACH_ELEMENT(i) gradient[i] = checked(task, target[i] - forecast[i]);
+}
+
+KERNEL Dropout(ELEMENTS, global const real *in, global const real *map, global real *out) {
+  EACH_ELEMENT(i) out[i] = checked(task, in[i] * map[i]);
+}
+
+KERNEL ScaleBySign(ELEMENTS, global const real *in, global real *out, real if_positive, real if_negative) {
+  EACH_ELEMENT(i) out[i] = in[i] * (in[i] >= 0 ? if_positive : if_negative);
+}
+
+KERNEL DeActivation(ELEMENTS, global const real *in, global real *in_g, global const real *out_g, int activation) {
+  EACH_ELEMENT(i) in_g[i] = deactivate(task, out_g[i], in[i], activation, OTHER_SLOPE);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Normalising to mean 0 and deviation 1
+
+// Stores (a + b) * multiplier in out[from:to], as far as `summed`; gives that stretch's mean and squared deviations.
+INLINE void sum_and_measure(const Task task, global const real *a, global const real *b, global real *out, int from,
+                            int to, int summed, real multiplier, real *mean, real *squares) {
+  real sum = 0, spread = 0;
+  for (int i = from + LANE; i < to; i += 4 * LANES) {
+    real values[4];
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      const int at = i + j * LANES;
+      values[j] = at >= to ? ZERO : at < summed ? (a[at] + b[at]) * multiplier : out[at];
+    }
+#pragma unroll
+    for (int j = 0; j < 4; j++)
+      if (i + j * LANES < to) out[i + j * LANES] = values[j];
+    sum += (values[0] + values[1]) + (values[2] + values[3]);
+  }
+  *mean = group_sum(task, sum) / (to - from);
+#pragma unroll 4
+  for (int i = from + LANE; i < to; i += LANES) spread += (out[i] - *mean) * (out[i] - *mean);
+  *squares = group_sum(task, spread);
+}
+
+INLINE void standardise(const Task task, global real *values, int from, int to, real mean, real variance) {
+  const real deviation = sqrt(checked(task, variance)), divisor = deviation > NORMALIZE_FLOOR ? deviation : ONE;
+#pragma unroll 4
+  for (int i = from + LANE; i < to; i += LANES) values[i] = (values[i] - mean) / divisor;
+}
+
+// Item: a row of `out`, `dimension` long. The first `summed` elements of `out` are first set to (a + b) * multiplier.
+KERNEL Normalize(ROWS, global const real *a, global const real *b, global real *out, int dimension, int summed,
+                 real multiplier) {
+  EACH_ROW(row) {
+    real mean, squares;
+    sum_and_measure(task, a, b, out, row * dimension, (row + 1) * dimension, summed, multiplier, &mean, &squares);
+    standardise(task, out, row * dimension, (row + 1) * dimension, mean, squares / dimension);
+  }
+}
+
+// Normalize for one long row, in two stages. Item: a block of it. `moments` is blocks x (mean, squared deviations).
+KERNEL MeasureBlocks(ROWS, global const real *a, global const real *b, global real *out, global real *moments,
+                     int total, int block, int summed, real multiplier) {
+  EACH_ROW(i) {
+    real mean, squares;
+    sum_and_measure(task, a, b, out, i * block, min(total, (i + 1) * block), summed, multiplier, &mean, &squares);
+    if (LANE == 0) moments[2 * i] = mean, moments[2 * i + 1] = squares;
+  }
+}
+
+KERNEL NormalizeBlocks(ROWS, global real *out, global const real *moments, int total, int block) {
+  const int blocks = (total + block - 1) / block;
+  real sum = 0, squares = 0;
+  EACH(i, blocks) sum += moments[2 * i] * min(block, total - i * block);
+  const real mean = group_sum(task, sum) / total;
+  EACH(i, blocks) {
+    const real apart = moments[2 * i] - mean;
+    squares += moments[2 * i + 1] + apart * apart * min(block, total - i * block);
+  }
+  standardise(task, out, task.first * block, min(total, task.last * block), mean, group_sum(task, squares) / total);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The error and the last layer's gradient
+
+// One item. errors is (this sample's, the running one); the latter moves, and count[0] grows, only if `averaged`.
+// With heads > 0 the error is SoftMax's cross-entropy.
+KERNEL CalcError(ROWS, global const real *target, global const real *out, global real *errors, global int *count,
+                 int total, int heads, int averaged) {
+  real sum = 0;
+  EACH(i, total) {
+    const real miss = (ROOT_ERROR ? within(target[i], -1, 1) : target[i]) - out[i];
+    sum += !heads ? miss * miss : out[i] > 0 ? -fabs(target[i]) * log(out[i]) : ZERO;
+  }
+  real error = checked(task, group_sum(task, sum) / (heads ? heads : total));
+  if (LANE > 0) return;
+  if (ROOT_ERROR) error = sqrt(error);
+  if (OUTPUT_GRADIENT == THROUGH_SLOPE && !heads && error == 0) error = 1;
+  errors[0] = error;
+  if (!averaged) return;
+  count[0] = ROOT_ERROR ? 10000 : min(count[0] + 1, 10000);
+  errors[1] += (error - errors[1]) / count[0];
+}
+
+// Item: an output. `target` may be `gradient`.
+KERNEL CalcOutputGradient(ELEMENTS, global const real *target, global const real *out, global real *gradient,
+                          global const real *error, int activation) {
+  EACH_ELEMENT(i) {
+    const real value = out[i];
+    real miss = target[i] - value;
+#if OUTPUT_GRADIENT == THROUGH_SLOPE
+    miss = deactivate(task, miss, value, activation, PLAIN);
+#elif OUTPUT_GRADIENT == CLAMPED_TARGET
+    if (activation == TANH || activation == SIGMOID)
+      miss = (within(target[i], activation == TANH ? -1 : 0, 1) - value) * slope(value, activation, GUARDED);
+    else
+      miss = deactivate(task, miss, value, activation, PLAIN);
+#else
+    miss *= activation == TANH ? 2 : 2 * error[0];
+    if (activation == SIGMOID) miss *= slope(value, SIGMOID, PLAIN);
+    if (activation == LRELU && value < 0) miss *= REAL(0.01);
+#endif
+    gradient[i] = clipped(task, miss);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Dense layers. `weights` is outputs x (inputs + 1), with the bias last.
+
+// Item: four outputs.
+KERNEL FeedForward(ELEMENTS, global const real *weights, global const real *in, global real *out, int inputs,
+                   int outputs, int activation) {
+  const int top = 4 * task.first, rows = min(outputs, 4 * task.last) - top;
+  row_dots(task, out + top, weights + top * (inputs + 1), inputs + 1, in, rows, inputs, 1);
+  EACH(i, rows) {
+    const real sum = checked(task, out[top + i]);
+    out[top + i] = activation == SIGMOID && !DENSE_SIGMOID_BOUNDED ? 1 / (1 + exp(-sum)) : activate(sum, activation);
+  }
+}
+
+// Item: an input. Input i has column `skipped` + i of the weights.
+KERNEL CalcHiddenGradient(COLUMNS, global const real *weights, global const real *out_g, global const real *in,
+                          global real *in_g, int width, int skipped, int outputs, int activation) {
+  column_dots(task, in_g + task.first, weights + skipped + task.first, width, out_g, 1, outputs, task.last - task.first,
+              DENSE_GRADIENT_SKEWED);
+  EACH_ELEMENT(i) in_g[i] = deactivate(task, in_g[i], in[i], activation, DENSE_SLOPE);
+}
+
+// Item: a weight.
+KERNEL UpdateWeightsMomentum(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                             global real *deltas, int inputs, int with_bias) {
+  EACH_ELEMENT(i) {
+    const int row = i / (inputs + 1), column = i - row * (inputs + 1);
+    if (column < inputs || with_bias)
+      momentum_at(task, weights, deltas, i, task.constants.lr * out_g[row] * (column < inputs ? in[column] : ONE));
+  }
+}
+
+// Item: a weight. In a large model this is most of the memory traffic.
+KERNEL UpdateWeightsAdam(ELEMENTS, global real *restrict weights, global const real *out_g, global const real *in,
+                         global real *restrict first, global real *restrict second, global const real *rate,
+                         int inputs, int with_bias) {
+  const real step = rate[0];
+  int sound = 1;
+#if LANES == 1
+  for (int row = task.first / (inputs + 1); row * (inputs + 1) < task.last; row++) {
+    const int start = row * (inputs + 1), bias = start + inputs, stop = min(task.last, bias);
+    const real g = out_g[row];
+    for (int i = max(task.first, start); i < stop; i++) {
+      const Weight old = {weights[i], first[i], second[i]};
+      const Weight w = adam(task.constants, old, g * in[i - start], step, DENSE_ADAM_DECAYS);
+      weights[i] = w.value, first[i] = w.first, second[i] = w.second;
+      sound &= is_sound(w, g);
+    }
+    if (with_bias && bias < task.last) adam_at(task, weights, first, second, bias, g, step, DENSE_ADAM_DECAYS);
+  }
+#else
+  // All of a batch is read before any of it is used, which keeps enough bytes in flight.
+  enum { BATCH = 8 };
+  const int rows_on = LANES / (inputs + 1), columns_on = LANES % (inputs + 1);
+  int row = (task.first + LANE) / (inputs + 1), column = task.first + LANE - row * (inputs + 1);
+  for (int i = task.first + LANE; i < task.last; i += BATCH * LANES) {
+    Weight old[BATCH];
+    real gradients[BATCH];
+    int wanted = 0;
+#pragma unroll
+    for (int j = 0; j < BATCH; j++) {
+      const int at = i + j * LANES;
+      if (at < task.last && (column < inputs || with_bias)) {
+        old[j].value = weights[at], old[j].first = first[at], old[j].second = second[at];
+        gradients[j] = out_g[row] * (column < inputs ? in[column] : ONE);
+        wanted |= 1 << j;
+      }
+      row += rows_on, column += columns_on;
+      if (column > inputs) row++, column -= inputs + 1;
+    }
+#pragma unroll
+    for (int j = 0; j < BATCH; j++)
+      if (wanted >> j & 1) {
+        const Weight w = adam(task.constants, old[j], gradients[j], step, DENSE_ADAM_DECAYS);
+        weights[i + j * LANES] = w.value, first[i + j * LANES] = w.first, second[i + j * LANES] = w.second;
+        sound &= is_sound(w, gradients[j]);
+      }
+  }
+#endif
+  if (!sound) report_fault(task);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Pooling
+
+// Item: an output.
+KERNEL FeedForwardProof(ELEMENTS, global const real *in, global real *out, int inputs, int window, int step) {
+  EACH_ELEMENT(i) {
+    real best = in[i * step];
+    for (int at = i * step + 1; at < min(inputs, i * step + window); at++) best = fmax(best, in[at]);
+    out[i] = best;
+  }
+}
+
+// Item: an input.
+KERNEL CalcInputGradientProof(ELEMENTS, global const real *in, global const real *out_g, global const real *out,
+                              global real *in_g, int outputs, int window, int step) {
+  EACH_ELEMENT(i) {
+    real sum = 0;
+    for (int unit = max((i - window + step) / step, 0); unit < min(outputs, i / step + 1); unit++)
+      sum += in[i] == out[unit] ? out_g[unit] : ZERO;
+    in_g[i] = checked(task, sum);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Convolution. `weights` is variables x filters x (window + 1), `in` variables x inputs, `out` variables x units x
+// filters. The Aligned and Tiles kernels need one variable, and windows that cover the input exactly once.
+
+// The original never resets its sum between filters, so each filter of a unit starts from the one before.
+INLINE void carry_and_activate(const Task task, global real *sums, int filters, int activation) {
+  const int carried = CONV_CARRIES_ACTIVATED ? activation : NONE;
+  local real *line = task.shared;
+  real sum = 0;
+  for (int from = 0; from < filters; from += SHARED) {
+    const int count = min(SHARED, filters - from);
+    SYNC;
+#pragma unroll 4
+    EACH(i, count) line[i] = sums[from + i];
+    SYNC;
+    if (LANE == 0 && carried == NONE) {
+#pragma unroll 16
+      for (int i = 0; i < count; i++) line[i] = sum += line[i];
+    } else if (LANE == 0 && carried == LRELU) {
+#pragma unroll 16
+      for (int i = 0; i < count; i++) line[i] = sum = leaky(sum + line[i]);
+    } else if (LANE == 0) {
+      for (int i = 0; i < count; i++) line[i] = sum = activate(checked(task, sum + line[i]), carried);
+    }
+    SYNC;
+    EACH(i, count) sums[from + i] = activate(checked(task, line[i]), CONV_CARRIES_ACTIVATED ? NONE : activation);
+  }
+}
+
+// Item: a unit of a variable. A window that the input cuts short takes the next weight for its bias.
+KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in, global real *out, int inputs, int step,
+                       int window, int filters, int units, int activation) {
+  EACH_ROW(i) {
+    const int variable = i / units, start = min((long)(i % units) * step, (long)inputs + 1);
+    const int length = min(window, inputs - start);
+    row_dots(task, out + i * filters, weights + variable * filters * (window + 1), window + 1,
+             in + variable * inputs + start, filters, max(length, 0), length >= 0);
+    carry_and_activate(task, out + i * filters, filters, activation);
+  }
+}
+
+// Item: a tile of units x filters. CarryConv has to follow.
+KERNEL FeedForwardConvTiles(ROWS, global const real *weights, global const real *in, global real *out, int window,
+                            int filters, int units) {
+  EACH_ROW(i) {
+    const Tile tile = tile_number(i, units, filters);
+    multiply(task, tile, factor(in, window, 1), factor(weights, window + 1, 1), window, -1);
+    EACH_RESULT(tile, out[row * filters + column] = product + weights[column * (window + 1) + window]);
+  }
+}
+
+// Item: a unit. In place.
+KERNEL CarryConv(ROWS, global real *out, int filters, int activation) {
+  EACH_ROW(i) carry_and_activate(task, out + i * filters, filters, activation);
+}
+
+// Item: an input of a variable. Past the last unit the original's columns slip; a filter they would leave is skipped.
+KERNEL CalcHiddenGradientConv(ELEMENTS, global const real *weights, global const real *out_g, global const real *in,
+                              global real *in_g, int inputs, int step, int window, int filters, int units,
+                              int activation) {
+  EACH_ELEMENT(i) {
+    const int variable = i / inputs, at = i % inputs, size = filters * (window + 1);
+    const int start = max((at - window + step) / step, 0), stop = min(at / step + 1, units);
+    const int furthest = (stop - start - 1) * step + at % step;
+    real sum = 0;
+    for (int filter = 0; filter < filters && filter * (window + 1) + furthest < size; filter += CONV_GRADIENT_STRIDE)
+      for (int unit = start; unit < stop; unit++)
+        sum += out_g[(variable * units + unit) * filters + filter] *
+               weights[variable * size + filter * (window + 1) + furthest - (unit - start) * step];
+    in_g[i] = deactivate(task, sum, in[i], activation, CONV_SLOPE);
+  }
+}
+
+#define STRIDED(filters) ((filters + CONV_GRADIENT_STRIDE - 1) / CONV_GRADIENT_STRIDE)
+
+// Item: `block` columns of a unit's window.
+KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global const real *out_g, global const real *in,
+                                     global real *in_g, int window, int filters, int block, int activation) {
+  const int blocks = (window + block - 1) / block;
+  EACH_ROW(i) {
+    const int unit = i / blocks, left = i % blocks * block, columns = min(block, window - left);
+    const int start = unit * window + left;
+    column_dots(task, in_g + start, weights + left, CONV_GRADIENT_STRIDE * (window + 1), out_g + unit * filters,
+                CONV_GRADIENT_STRIDE, STRIDED(filters), columns, 0);
+    EACH(c, columns) in_g[start + c] = deactivate(task, in_g[start + c], in[start + c], activation, CONV_SLOPE);
+  }
+}
+
+// Item: a tile of units x window.
+KERNEL CalcHiddenGradientConvTiles(ROWS, global const real *weights, global const real *out_g, global const real *in,
+                                   global real *in_g, int window, int filters, int units, int activation) {
+  EACH_ROW(i) {
+    const Tile tile = tile_number(i, units, window);
+    multiply(task, tile, factor(out_g, filters, CONV_GRADIENT_STRIDE),
+             factor(weights, 1, CONV_GRADIENT_STRIDE * (window + 1)), STRIDED(filters), -1);
+    EACH_RESULT(tile, in_g[row * window + column] =
+                          deactivate(task, product, in[row * window + column], activation, CONV_SLOPE));
+  }
+}
+
+// One weight's gradient over the first `counted` units. The original steps by `window` when it looks for the end of
+// the input, and misplaces the gradients of every variable but the first.
+INLINE real filter_gradient(global const real *out_g, global const real *in, int weight, int inputs, int step,
+                            int window, int filters, int counted, int outputs) {
+  const int line = weight / (window + 1), column = weight - line * (window + 1), variable = line / filters;
+  const int start = variable * counted * filters + line - variable;
+  int units = min(counted, (outputs - start + filters - 1) / filters);
+  if (column < window) units = min(units, (inputs - column + max(window, step) - 1) / max(window, step));
+  real sum = 0;
+#pragma unroll 4
+  for (int unit = 0; unit < units; unit++)
+    sum += out_g[start + unit * filters] * (column < window ? in[variable * inputs + unit * step + column] : ONE);
+  return sum;
+}
+
+// Item: a weight.
+KERNEL UpdateWeightsConvMomentum(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                                 global real *deltas, int inputs, int step, int window, int filters, int counted,
+                                 int outputs) {
+  EACH_ELEMENT(i) {
+    const real gradient = filter_gradient(out_g, in, i, inputs, step, window, filters, counted, outputs);
+    momentum_at(task, weights, deltas, i, task.constants.lr * gradient);
+  }
+}
+
+// Item: a weight.
+KERNEL UpdateWeightsConvAdam(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                             global real *first, global real *second, global const real *rate, int inputs, int step,
+                             int window, int filters, int counted, int outputs) {
+  EACH_ELEMENT(i) {
+    const real gradient = filter_gradient(out_g, in, i, inputs, step, window, filters, counted, outputs);
+    adam_at(task, weights, first, second, i, gradient, rate[0], 0);
+  }
+}
+
+// Item: a tile of filters x (window + 1).
+KERNEL UpdateWeightsConvAdamTiles(ROWS, global real *weights, global const real *out_g, global const real *in,
+                                  global real *first, global real *second, global const real *rate, int window,
+                                  int filters, int counted) {
+  EACH_ROW(i) {
+    const Tile tile = tile_number(i, filters, window + 1);
+    multiply(task, tile, factor(out_g, 1, filters), factor(in, 1, window), counted, window);
+    EACH_RESULT(tile, adam_at(task, weights, first, second, row * (window + 1) + column, product, rate[0], 0));
+  }
+}
+
+// One item. In place. The original takes the last weight alone for the norm of all.
+KERNEL NormalizeWeights(ROWS, global real *weights, int total) {
+  const real norm = sqrt(weights[total - 1] * weights[total - 1] / total);
+  SYNC;
+  if (norm > 1) EACH(i, total) weights[i] /= norm;
+}
+
+// Sharpness-aware minimisation. Item: a row of weights. A dense layer is a convolution with one unit.
+KERNEL CalcEpsilonWeights(ROWS, global const real *weights, global const real *out_g, global const real *in,
+                          global real *perturbed, int inputs, int step, int window, int filters, int counted,
+                          real rho) {
+  EACH_ROW(line) {
+    const int variable = line / filters, start = line * (window + 1);
+    global const real *gradients = out_g + variable * counted * filters + line % filters;
+    real squares = 0;
+    EACH(column, window + 1) {
+      const int units = column < window ? min(counted, (inputs - column + step - 1) / step) : counted;
+      real sum = 0;
+#pragma unroll 4
+      for (int unit = 0; unit < units; unit++)
+        sum += gradients[unit * filters] * (column < window ? in[variable * inputs + unit * step + column] : ONE);
+      const real w = weights[start + column], scaled = sum * fabs(w);
+      perturbed[start + column] = w * w * scaled * rho;
+      squares += scaled * scaled;
+    }
+    const real norm = sqrt(checked(task, group_sum(task, squares)));
+    EACH(column, window + 1) perturbed[start + column] /= norm + REAL(1.2e-7);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Patching. `in` is bars x variables, `out` patches x variables x filters, `weights` variables x filters x (window + 1).
+
+// Item: an output.
+KERNEL PatchCreate(ELEMENTS, global const real *in, global const real *weights, global real *out, int inputs, int step,
+                   int window, int filters, int variables, int activation) {
+  EACH_ELEMENT(i) {
+    const int line = i % (variables * filters), start = i / (variables * filters) * step * variables + line / filters;
+    real sum = weights[line * (window + 1) + window];
+    for (int bar = 0; bar < window && start + bar * variables < inputs; bar++)
+      sum += in[start + bar * variables] * weights[line * (window + 1) + bar];
+    out[i] = activate(checked(task, sum), activation);
+  }
+}
+
+// Item: an input.
+KERNEL PatchHiddenGradient(ELEMENTS, global const real *in, global real *in_g, global const real *weights,
+                           global const real *out_g, int step, int window, int filters, int variables, int patches,
+                           int activation) {
+  EACH_ELEMENT(i) {
+    const int bar = i / variables, variable = i % variables, earliest = max((bar - window + step) / step, 0);
+    const int covering = min(bar / step + 1, (window - bar % step + step - 1) / step);
+    real sum = 0;
+    for (int n = 0; n < min(covering, patches - earliest); n++) {
+      global const real *gradients = out_g + ((earliest + n) * variables + variable) * filters;
+      global const real *column = weights + variable * filters * (window + 1) + bar % step + (covering - 1 - n) * step;
+#pragma unroll 4
+      for (int filter = 0; filter < filters; filter++) sum += gradients[filter] * column[filter * (window + 1)];
+    }
+    in_g[i] = deactivate(task, sum, in[i], activation, OTHER_SLOPE);
+  }
+}
+
+// Item: a weight.
+KERNEL PatchUpdateWeightsAdam(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                              global real *first, global real *second, int inputs, int step, int window, int filters,
+                              int variables, int patches) {
+  EACH_ELEMENT(i) {
+    const int line = i / (window + 1), column = i % (window + 1);
+    real sum = 0;
+#pragma unroll 4
+    for (int patch = 0; patch < patches; patch++) {
+      const int at = (patch * step + column) * variables + line / filters;
+      sum += out_g[patch * variables * filters + line] * (column == window ? ONE : at < inputs ? in[at] : ZERO);
+    }
+    adam_at(task, weights, first, second, i, sum, task.constants.lr, 1);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Batch normalisation. `options` is neurons x stride: these five, then the optimiser's state.
+
+enum { MEAN, VARIANCE, NORMALISED, GAMMA, BETA, STATE };
+
+// One item. Afterwards count[0] is one more than the number of samples that the statistics now average over.
+KERNEL CountBatch(ELEMENTS, global int *count, int size) {
+  if (LANE == 0) count[0] = min(count[0], size) + 1;
+}
+
+// Item: a neuron. Updates the statistics. The very first sample changes nothing, not even the output.
+KERNEL BatchFeedForward(ELEMENTS, global const real *in, global real *options, global real *out,
+                        global const int *count, int stride, int activation) {
+  const real batch = count[0] - 1;
+  if (batch > 1) EACH_ELEMENT(i) {
+    global real *own = options + i * stride;
+    const real mean = (own[MEAN] * (batch - 1) + in[i]) / batch, apart = in[i] - mean;
+    const real variance = checked(task, (own[VARIANCE] * (batch - 1) + apart * apart) / batch);
+    const real normalised = variance > 0 ? apart / sqrt(variance) : ZERO;
+    const real gamma = own[GAMMA] == 0 ? ONE : own[GAMMA], beta = own[BETA];
+    own[MEAN] = mean, own[VARIANCE] = variance, own[NORMALISED] = normalised, own[GAMMA] = gamma;
+    out[i] = activate(checked(task, gamma * normalised + beta), activation);
+  }
+}
+
+// Item: a neuron.
+KERNEL CalcHiddenGradientBatch(ELEMENTS, global const real *options, global const real *out_g, global const real *in,
+                               global real *in_g, global const int *count, int stride, int activation) {
+  const real batch = count[0], kept = (batch - 1) / batch;
+  if (batch > 1) EACH_ELEMENT(i) {
+    global const real *own = options + i * stride;
+    const real variance = own[VARIANCE], scaled = out_g[i] * own[GAMMA];
+    real gradient = 0;
+    if (variance > 0) {
+      const real direct = scaled / sqrt(variance);
+      const real by_variance = own[MEAN] * in[i] / (2 * variance) * direct;
+      gradient = direct - direct / batch + by_variance * 2 * in[i] / batch * (kept * kept);
+    }
+    in_g[i] = deactivate(task, gradient, in[i], activation, OTHER_SLOPE);
+  }
+}
+
+INLINE real batch_decay(const Constants c, real value, int neurons) {
+  return c.l1 * sign_of(value) + c.l2 * value / neurons;
+}
+
+// Item: a neuron. The original's test for a finite step is inverted, so nothing is left but the decay.
+KERNEL UpdateBatchOptionsMomentum(ELEMENTS, global real *options, global const int *count, int size, int neurons) {
+  if (count[0] >= size) EACH_ELEMENT(i) {
+    global real *own = options + i * 7;
+    for (int j = 0; j < 2; j++) {
+      own[STATE + j] = 0;
+      own[GAMMA + j] -= task.constants.lr * batch_decay(task.constants, own[GAMMA + j], neurons);
+    }
+  }
+}
+
+// Item: a neuron. Here the same slip spares beta. A step of 0 / 0 is skipped, and is no fault.
+KERNEL UpdateBatchOptionsAdam(ELEMENTS, global real *options, global const real *out_g, global const int *count,
+                              int size, int neurons) {
+  const Constants c = task.constants;
+  if (count[0] >= size) EACH_ELEMENT(i) {
+    global real *own = options + i * 9;
+    real steps[2];
+    for (int j = 0; j < 2; j++) {
+      const real gradient = j ? out_g[i] : out_g[i] * own[NORMALISED];
+      own[STATE + j] = checked(task, c.b1 * own[STATE + j] + (1 - c.b1) * gradient);
+      own[STATE + 2 + j] = checked(task, c.b2 * own[STATE + 2 + j] + (1 - c.b2) * (gradient * gradient));
+      steps[j] = c.lr * own[STATE + j] / sqrt(own[STATE + 2 + j]);
+    }
+    if (is_finite(steps[0]) || is_finite(steps[1])) own[GAMMA] -= batch_decay(c, own[GAMMA], neurons);
+    if (is_finite(steps[1])) own[BETA] += steps[1] - batch_decay(c, own[BETA], neurons);
+  }
+}
+
+// Item: a neuron. The statistics of `normalised` neurons repeat along the output.
+KERNEL RevInFeedForward(ELEMENTS, global const real *in, global const real *options, global real *out, int normalised,
+                        int stride) {
+  EACH_ELEMENT(i) {
+    global const real *own = options + i % normalised * stride;
+    out[i] = checked(task, sqrt(own[VARIANCE]) * (in[i] - own[BETA]) / fmax(own[GAMMA], REAL(0.001)) + own[MEAN]);
+  }
+}
+
+KERNEL RevInHiddenGraddient(ELEMENTS, global const real *in, global real *in_g, global const real *options,
+                            global const real *out_g, int normalised, int stride, int activation) {
+  EACH_ELEMENT(i) {
+    global const real *own = options + i % normalised * stride;
+    const real gradient = sqrt(own[VARIANCE]) * out_g[i] / (fabs(own[GAMMA]) > 1 ? own[GAMMA] : ONE);
+    in_g[i] = deactivate(task, gradient, in[i], activation, OTHER_SLOPE);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// VAE. `in` holds `total` means, then as many log-variances. Item: an output.
+
+KERNEL VAE_FeedForward(ELEMENTS, global const real *in, global const real *noise, global real *out, int total) {
+  EACH_ELEMENT(i) out[i] = checked(task, in[i] + exp(in[total + i] / 2) * noise[i]);
+}
+
+KERNEL VAE_CalcHiddenGradient(ELEMENTS, global const real *in, global real *in_g, global const real *noise,
+                              global const real *out_g, int total, real kld_share) {
+  EACH_ELEMENT(i) {
+    const real mean = in[i], log_variance = in[total + i], variance = exp(log_variance);
+    const real divergence = kld_share / 2 * (log_variance - variance - mean * mean + 1);
+    in_g[i] = checked(task, out_g[i] / exp(log_variance / 2) + divergence * mean);
+    in_g[total + i] = checked(task, (out_g[i] * noise[i] - divergence * (1 - variance)) / 2);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// SoftMax. Item: a head of `width` neurons.
+
+KERNEL SoftMax_FeedForward(ROWS, global const real *in, global real *out, int width) {
+  EACH_ROW(head) {
+    global const real *own = in + head * width;
+    real largest = -120, sum = 0;
+    EACH(i, width) largest = fmax(largest, SOFTMAX_DIVIDES_BY_LARGEST ? fabs(own[i]) : own[i]);
+    largest = group_max(task, largest);
+    EACH(i, width) {
+      const real shifted = fmax(fmax(own[i], REAL(-120.0)) - largest, REAL(-120.0));
+      sum += out[head * width + i] = exp(SOFTMAX_DIVIDES_BY_LARGEST ? own[i] / largest : shifted);
+    }
+    sum = checked(task, group_sum(task, sum)) + (SOFTMAX_DIVIDES_BY_LARGEST ? REAL(1e-37) : REAL(1.2e-7));
+    EACH(i, width) out[head * width + i] /= sum;
+  }
+}
+
+KERNEL SoftMax_HiddenGradient(ROWS, global const real *out, global const real *out_g, global real *in_g, int width) {
+  EACH_ROW(head) {
+    const int start = head * width;
+    real sum = 0;
+    EACH(i, width) sum += out[start + i] * out_g[start + i];
+    sum = checked(task, group_sum(task, sum));
+    EACH(i, width) in_g[start + i] = out[start + i] * (out_g[start + i] - sum);
+  }
+}
+
+// Item: a neuron.
+KERNEL SoftMax_OutputGradient(ELEMENTS, global const real *out, global const real *target, global real *out_g) {
+  EACH_ELEMENT(i) out_g[i] = out[i] == 0 ? ZERO : checked(task, target[i] / out[i]);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Attention. Queries, keys and values are units x width, `scores` is units x units. Item: a unit.
+
+// The original's AttentionScore and AttentionOut in one: out = softmax(queries . keys / scale) values + in.
+KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, global const real *values,
+                    global const real *in, global real *scores, global real *out, int units, int width, real scale) {
+  EACH_ROW(unit) {
+    global real *own = scores + unit * units;
+    row_dots(task, own, keys, width, queries + unit * width, units, width, 0);
+    real sum = 0;
+    EACH(key, units) {
+      const real score = exp(own[key] / scale);
+      sum += own[key] = SCORE_OVERFLOW_IS_ZERO && !is_finite(score) ? ZERO : checked(task, score);
+    }
+    sum = group_sum(task, sum);
+    if (sum > 0) EACH(key, units) own[key] /= sum;
+    SYNC;
+    column_dots(task, out + unit * width, values, width, own, 1, units, width, 0);
+    EACH(d, width) out[unit * width + d] += in[unit * width + d];
+  }
+}
+
+INLINE real score_slope(real score) { return score == 0 || score == 1 ? REAL(1e-4) : score * (1 - score); }
+
+// `pulls` is scratch, units x 2 x units. The gradient counts `share` times, and results stay within +-limit.
+KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *queries_g, global const real *keys,
+                                global real *keys_g, global const real *values, global real *values_g,
+                                global const real *scores, global const real *out_g, global real *pulls, int units,
+                                int width, real scale, real share, real limit) {
+  EACH_ROW(unit) {
+    global real *on_query = pulls + 2 * unit * units, *on_key = on_query + units;
+    EACH(n, 2 * units) {
+      const int asking = n < units ? unit : n - units, asked = n < units ? n : unit;
+      real sum = 0;
+#pragma unroll 8
+      for (int d = 0; d < width; d++) sum += values[asked * width + d] * out_g[asking * width + d];
+      on_query[n] = score_slope(scores[asking * units + asked]) * sum / scale;
+    }
+    SYNC;
+    EACH(n, 3 * width) {
+      const int which = n / width, d = n % width;
+      global const real *shares = which == 0 ? on_query : which == 1 ? on_key : scores + unit;
+      global const real *rows = which == 0 ? keys : which == 1 ? queries : out_g;
+      global real *result = which == 0 ? queries_g : which == 1 ? keys_g : values_g;
+      real sum = 0;
+#pragma unroll 8
+      for (int other = 0; other < units; other++) sum += shares[which == 2 ? other * units : other] * rows[other * width + d];
+      result[unit * width + d] = within(checked(task, sum * share), -limit, limit);
+    }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Cross-attention. `scores` is queries x heads x keys. `q` and `out` run by head and then by query, or the reverse;
+// so does `kv`, whose heads are those of the keys and then those of the values.
+
+INLINE int head_start(int unit, int head, int units, int heads, int width, int heads_first) {
+  return width * (heads_first ? head * units + unit : unit * heads + head);
+}
+
+#define QUERY(unit, head) head_start(unit, head, queries, heads, width, heads_first)
+#define KEY(unit, head) head_start(unit, head, keys, 2 * heads, width, heads_first)
+#define VALUE(unit, head) KEY(unit, heads + head)
+#define FOLDED(key) (CROSS_KEYS_FOLD ? key % 64 : key)
+
+// Item: a head of a query. Only the last dimension scores. Real prices often overflow exp here, and the original
+// then attends to nothing; so that is no fault.
+KERNEL MH2AttentionOut(ELEMENTS, global const real *q, global const real *kv, global real *scores, global real *out,
+                       int queries, int keys, int heads, int width, int heads_first) {
+  const real scale = sqrt((real)width);
+  const int count = task.last - task.first;
+  EACH(n, count * keys) {
+    const int i = task.first + n / keys, key = n % keys;
+    const real asked = q[QUERY(i / heads, i % heads) + width - 1];
+    real sum = 0;
+#pragma unroll 4
+    for (int other = 0; other < keys; other++) sum += exp(asked * kv[KEY(FOLDED(other), i % heads) + width - 1] / scale);
+    const real score = exp(asked * kv[KEY(key, i % heads) + width - 1] / scale) / sum;
+    scores[i * keys + key] = sum == 0 || isnan(score) ? ZERO : score;
+  }
+  SYNC;
+  EACH(n, count * width) {
+    const int i = task.first + n / width, d = n % width;
+    real sum = 0;
+#pragma unroll 4
+    for (int key = 0; key < keys; key++) sum += scores[i * keys + key] * kv[VALUE(FOLDED(key), i % heads) + d];
+    out[QUERY(i / heads, i % heads) + d] = checked(task, sum);
+  }
+}
+
+// Item: a dimension of a head of a query, and after those, of a key. The original's gradient of a key is a multiple
+// of 1 - sum(scores): nothing but rounding noise, so it is written as zero.
+KERNEL MH2AttentionInsideGradients(ELEMENTS, global real *q_g, global const real *kv, global real *kv_g,
+                                   global const real *scores, global const real *out_g, int queries, int keys,
+                                   int heads, int width, int heads_first) {
+  EACH_ELEMENT(i) {
+    const int d = i % width, head = i / width % heads, unit = i / (width * heads);
+    real sum = 0;
+    if (unit < queries) {
+      global const real *own = scores + (unit * heads + head) * keys;
+      real attended = 0;
+#pragma unroll 4
+      for (int key = 0; key < keys; key++) attended += own[key] * kv[VALUE(key, head) + d];
+#pragma unroll 4
+      for (int key = 0; key < keys; key++) sum += own[key] * (kv[VALUE(key, head) + d] - attended) * kv[KEY(key, head) + d];
+      q_g[QUERY(unit, head) + d] = checked(task, sum * out_g[QUERY(unit, head) + d] / sqrt((real)width));
+    } else {
+      const int key = unit - queries;
+      for (int query = 0; query < queries; query++)
+        sum += out_g[QUERY(query, head) + d] * scores[(query * heads + head) * keys + key];
+      kv_g[VALUE(key, head) + d] = checked(task, sum);
+      kv_g[KEY(key, head) + d] = 0;
+    }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Relative self-attention. Every operand is units x heads x width; `scores` is units x heads x units.
+
+// Item: a head of a unit.
+KERNEL MHRelativeAttentionOut(ROWS, global const real *q, global const real *k, global const real *v,
+                              global const real *bk, global const real *bv, global const real *content,
+                              global const real *position, global real *scores, global real *out, int units, int heads,
+                              int width) {
+  EACH_ROW(i) {
+    global real *own = scores + i * units;
+    const int head = i % heads;
+    real largest = -REAL_MAX, sum = 0;
+    EACH(key, units) {
+      real score = 0;
+#pragma unroll 8
+      for (int d = 0; d < width; d++) {
+        const int ours = i * width + d, theirs = (key * heads + head) * width + d;
+        score += k[theirs] * (q[ours] + bk[theirs] + content[ours]) + bk[theirs] * (q[ours] + position[ours]);
+      }
+      largest = fmax(largest, own[key] = checked(task, score / sqrt((real)width)));
+    }
+    largest = group_max(task, largest);
+    EACH(key, units) sum += own[key] = exp(own[key] - largest);
+    sum = group_sum(task, sum);
+    EACH(key, units) own[key] /= sum;
+    SYNC;
+    EACH(d, width) {
+      real attended = 0;
+#pragma unroll 8
+      for (int key = 0; key < units; key++)
+        attended += own[key] * (v[(key * heads + head) * width + d] + bv[(key * heads + head) * width + d]);
+      out[i * width + d] = checked(task, attended);
+    }
+  }
+}
+
+// Item: an element of the operands. A query takes the gradient of head `head + unit` of the first unit, as in the
+// original; the keys' gradients are zero, as in cross-attention.
+KERNEL MHRelativeAttentionInsideGradients(ELEMENTS, global real *q_g, global const real *k, global real *k_g,
+                                          global const real *v, global real *v_g, global const real *bk,
+                                          global real *bk_g, global const real *bv, global real *bv_g,
+                                          global real *content_g, global real *position_g, global const real *scores,
+                                          global const real *out_g, int units, int heads, int width) {
+  EACH_ELEMENT(i) {
+    const int line = heads * width, unit = i / line, column = i % line, head = column / width;
+    global const real *own = scores + (unit * heads + head) * units;
+    real for_value = 0, attended = 0, by_key = 0, by_bias = 0;
+#pragma unroll 4
+    for (int other = 0; other < units; other++) {
+      for_value += out_g[other * line + column] * scores[(other * heads + head) * units + unit];
+      attended += own[other] * (v[other * line + column] + bv[other * line + column]);
+    }
+#pragma unroll 4
+    for (int other = 0; other < units; other++) {
+      const real pull = own[other] * (v[other * line + column] + bv[other * line + column] - attended);
+      by_key += pull * k[other * line + column], by_bias += pull * bk[other * line + column];
+    }
+    const real gradient = out_g[unit * width + column] / sqrt((real)width);
+    v_g[i] = bv_g[i] = checked(task, for_value);
+    q_g[i] = checked(task, gradient * (by_key + by_bias));
+    content_g[i] = gradient * by_key, position_g[i] = gradient * by_bias;
+    k_g[i] = bk_g[i] = 0;
+  }
+}
+
+// Item: a result. For each variable, rows x depth times depth x columns.
+KERNEL MatMult(ELEMENTS, global const real *a, global const real *b, global real *out, int rows, int depth,
+               int columns) {
+  EACH_ELEMENT(i) {
+    const int row = i / columns;
+    global const real *column = b + row / rows * depth * columns + i % columns;
+    real sum = 0;
+#pragma unroll 16
+    for (int n = 0; n < depth; n++) sum += a[row * depth + n] * column[n * columns];
+    out[i] = checked(task, sum);
+  }
+}
+
+// Item: an element of `a`, then of `b`. The original writes only every `columns`-th column of a's gradient and every
+// `rows`-th row of b's; the rest keep what they held.
+KERNEL MatMultGrad(ELEMENTS, global const real *a, global real *a_g, global const real *b, global real *b_g,
+                   global const real *out_g, int rows, int depth, int columns, int variables) {
+  EACH_ELEMENT(i) {
+    const int j = i - variables * rows * depth;
+    real sum = 0;
+    if (j < 0 && i % depth % columns == 0) {
+      global const real *line = b + (i / depth / rows * depth + i % depth) * columns;
+#pragma unroll 8
+      for (int n = 0; n < columns; n++) sum += out_g[i / depth * columns + n] * line[n];
+      a_g[i] = checked(task, sum);
+    } else if (j >= 0 && j / columns % depth % rows == 0) {
+      const int top = j / columns / depth * rows;
+#pragma unroll 8
+      for (int n = top; n < top + rows; n++) sum += out_g[n * columns + j % columns] * a[n * depth + j / columns % depth];
+      b_g[j] = checked(task, sum);
+    }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Neural ODE: one Dormand-Prince step of a two-layer network. `in` is length x variables x width. Both weight buffers
+// are variables x width x (width + 2). `stages` and `hidden` are 6 x length x variables x (width + 2), each row ending
+// in the stage's time and 1; `slopes` and the gradients are 6 x length x variables x width.
+
+#define OVER(a, b) (REAL(a) / b)
+constant real STAGE_TIME[6] = {0, REAL(0.2), REAL(0.3), REAL(0.8), OVER(8.0, 9), 1};
+// The last row is the solution. The method has 44/45 where the original has 1.
+constant real STAGE_MIX[7][6] = {
+    {0},
+    {REAL(0.2)},
+    {OVER(3.0, 40), OVER(9.0, 40)},
+    {1, OVER(-56.0, 15), OVER(32.0, 9)},
+    {OVER(19372.0, 6561), OVER(-25360.0, 2187), OVER(64448.0, 6561), OVER(-212.0, 729)},
+    {OVER(9017.0, 3168), OVER(-355.0, 33), OVER(46732.0, 5247), OVER(49.0, 176), OVER(-5103.0, 18656)},
+    {OVER(35.0, 384), 0, OVER(500.0, 1113), OVER(125.0, 192), OVER(-2187.0, 6784), OVER(11.0, 84)}};
+
+// Item: a position of a variable. All six stages, and the solution.
+KERNEL FeedForwardNODEF(ROWS, global const real *in, global const real *to_hidden, global const real *to_slope,
+                        global real *stages, global real *hidden, global real *slopes, global real *out, int width,
+                        int variables, int length) {
+  const int padded = width + 2, rows = length * variables;
+  EACH_ROW(i) {
+    const int row = i % length * variables + i / length, own = i / length * width * padded;
+    for (int stage = 0; stage <= 6; stage++) {
+      const int start = (stage * rows + row) * padded;
+      global real *mixed = stage < 6 ? stages + start : out + row * width;
+      EACH(d, width) {
+        real sum = in[row * width + d];
+        for (int earlier = 0; earlier < stage; earlier++)
+          sum += STAGE_MIX[stage][earlier] * slopes[(earlier * rows + row) * width + d];
+        mixed[d] = sum;
+      }
+      if (stage == 6) break;
+      EACH(d, 2) stages[start + width + d] = hidden[start + width + d] = d ? ONE : STAGE_TIME[stage];
+      SYNC;
+      row_dots(task, hidden + start, to_hidden + own, padded, mixed, width, padded, 0);
+      EACH(d, width) hidden[start + d] = leaky(hidden[start + d]);
+      SYNC;
+      row_dots(task, slopes + (stage * rows + row) * width, to_slope + own, padded, hidden + start, width, padded, 0);
+    }
+  }
+}
+
+// Item: a position of a variable. In the original no gradient flows from stage to stage, the input's gradient is
+// the output's, and a sixth of it lands in the input itself. `in_g` may be `out_g`.
+KERNEL HiddenGradientNODEF(ROWS, global const real *out_g, global const real *to_slope, global const real *hidden,
+                           global real *hidden_g, global real *slopes_g, global real *in, global real *in_g, int width,
+                           int variables, int length) {
+  const int padded = width + 2, rows = length * variables;
+  EACH_ROW(i) {
+    const int row = i % length * variables + i / length;
+    column_dots(task, hidden_g + row * width, to_slope + i / length * width * padded, padded, out_g + row * width, 1,
+                width, width, 0);
+    EACH(d, width) {
+      const real gradient = out_g[row * width + d], pulled = hidden_g[row * width + d];
+      real activated[6];
+#pragma unroll
+      for (int stage = 0; stage < 6; stage++) activated[stage] = hidden[(stage * rows + row) * padded + d];
+#pragma unroll
+      for (int stage = 0; stage < 6; stage++) {
+        const int at = (stage * rows + row) * width + d;
+        hidden_g[at] = deactivate(task, STAGE_MIX[6][stage] * pulled, activated[stage], LRELU, PLAIN);
+        slopes_g[at] = STAGE_MIX[6][stage] * gradient * (stage ? ONE / (6 - stage) : ONE);
+      }
+      in_g[row * width + d] = gradient;
+      in[row * width + d] = gradient * OVER(1.0, 6);
+    }
+  }
+}
+
+// Item: an input. The first stage is the input as it is now, whatever the backward pass has left there.
+KERNEL NODE_FirstStage(ELEMENTS, global const real *in, global real *stages, int width) {
+  EACH_ELEMENT(i) stages[i + 2 * (i / width)] = in[i];
+}
+
+// Item: a tile of one variable's weights.
+KERNEL NODEF_UpdateWeightsAdam(ROWS, global real *weights, global const real *out_g, global const real *in,
+                               global real *first, global real *second, int width, int variables, int length) {
+  const int padded = width + 2, tiles = tiles_in(width) * tiles_in(padded);
+  EACH_ROW(i) {
+    const int variable = i / tiles;
+    const Tile tile = tile_number(i % tiles, width, padded);
+    multiply(task, tile, factor(out_g + variable * width, 1, variables * width),
+             factor(in + variable * padded, 1, variables * padded), 6 * length, -1);
+    EACH_RESULT(tile, adam_at(task, weights, first, second, (variable * width + row) * padded + column, product,
+                              task.constants.lr, 1));
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The Conformer's continuous attention. `qkv` and `dqkv` are units x variables x (query, key, value) x heads x width;
+// `out` is units x variables x heads x width and `scores` units x variables x heads x units.
+// A `pair` is a variable and one of its heads.
+
+INLINE real change_in_time(global const real *value, int unit, int units, int line) {
+  const real rise = unit > 0 ? value[0] - value[-line] : ZERO, further = unit < units - 1 ? value[line] - value[0] : ZERO;
+  return (rise + further) * (unit > 0 && unit < units - 1 ? REAL(0.5) : ONE);
+}
+
+// Item: a variable of a unit; `part` is heads x width. With a single unit the derivative keeps its initial ones.
+KERNEL TimeDerivative(ROWS, global const real *restrict qkv, global real *restrict dqkv, int units, int variables,
+                      int part) {
+  if (units > 1) EACH_ROW(i) {
+#pragma unroll 4
+    EACH(n, 2 * part) dqkv[3 * part * i + n] = change_in_time(qkv + 3 * part * i + n, i / variables, units, 3 * part * variables);
+  }
+}
+
+// Adds to `qkv_g`. The keys, but not the queries, also get their derivative's own gradient.
+KERNEL HiddenGradientTimeDerivative(ROWS, global real *restrict qkv_g, global const real *restrict dqkv_g, int units,
+                                    int variables, int part) {
+  EACH_ROW(i) {
+#pragma unroll 4
+    EACH(n, 2 * part) {
+      const int at = 3 * part * i + n;
+      qkv_g[at] += change_in_time(dqkv_g + at, i / variables, units, 3 * part * variables) + (n < part ? ZERO : dqkv_g[at]);
+    }
+  }
+}
+
+// Where a pair's queries (0), keys (1) or values (2) start.
+INLINE int part_start(int pair, int part, int heads, int width) {
+  return ((pair / heads * 3 + part) * heads + pair % heads) * width;
+}
+
+// Item: TILE queries of a pair. scores = softmax((q . dk + dq . k) / sqrt(width)).
+KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv, global real *scores, global real *out,
+                          int units, int pairs, int heads, int width) {
+  const int line = 3 * pairs * width, score_line = pairs * units, across = tiles_in(units);
+  EACH_ROW(i) {
+    const int pair = i / across, band = i % across, top = band * TILE, rows = min(TILE, units - top);
+    const int queries = part_start(pair, 0, heads, width), keys = part_start(pair, 1, heads, width);
+    global real *own = scores + pair * units;
+    for (int n = 0; n < 2 * across; n++) {
+      const Tile tile = tile_number(band * across + n / 2, units, units);
+      multiply(task, tile, factor((n % 2 ? dqkv : qkv) + queries, line, 1), factor((n % 2 ? qkv : dqkv) + keys, line, 1),
+               width, -1);
+      EACH_RESULT(tile, {
+        global real *score = own + row * score_line + column;
+        *score = n % 2 ? exp(fmin(checked(task, *score + product) / sqrt((real)width), REAL(30.0))) : product;
+      });
+    }
+    SYNC;
+    EACH(r, rows) {
+      real sum = 0;
+#pragma unroll 8
+      for (int key = 0; key < units; key++) sum += own[(top + r) * score_line + key];
+      task.shared[r] = sum;
+    }
+    SYNC;
+    EACH(n, rows * units) own[(top + n / units) * score_line + n % units] /= task.shared[n / units];
+    SYNC;
+    for (int n = 0; n < tiles_in(width); n++) {
+      const Tile tile = tile_number(band * tiles_in(width) + n, units, width);
+      multiply(task, tile, factor(own, score_line, 1), factor(qkv + part_start(pair, 2, heads, width), 1, line), units, -1);
+      EACH_RESULT(tile, out[(row * pairs + pair) * width + column] = checked(task, product));
+    }
+    SYNC;
+  }
+}
+
+// The backward pass takes three stages. `agreement` and both `pulls` are scratch, pairs x units x units.
+// Item: a tile of a pair. agreement[v, g] = values[v] . out_g[g] / sqrt(width).
+KERNEL ContAttAgreement(ROWS, global const real *qkv, global const real *out_g, global real *agreement, int units,
+                        int pairs, int heads, int width) {
+  const int tiles = tiles_in(units) * tiles_in(units);
+  EACH_ROW(i) {
+    const int pair = i / tiles;
+    const Tile tile = tile_number(i % tiles, units, units);
+    multiply(task, tile, factor(qkv + part_start(pair, 2, heads, width), 3 * pairs * width, 1),
+             factor(out_g + pair * width, pairs * width, 1), width, -1);
+    EACH_RESULT(tile, agreement[(pair * units + row) * units + column] = product / sqrt((real)width));
+  }
+}
+
+// Item: a tile of a pair. How hard each key pulls on each query, and each query on each key. For the latter the
+// original reads the score of key 0, whichever key it is at.
+KERNEL ContAttPulls(ROWS, global const real *scores, global const real *agreement, global real *query_pulls,
+                    global real *key_pulls, int units, int pairs) {
+  const int tiles = tiles_in(units) * tiles_in(units), score_line = pairs * units;
+  EACH_ROW(i) {
+    const int start = i / tiles * units * units;
+    const Tile tile = tile_number(i % tiles, units, units);
+    global const real *own = scores + i / tiles * units, *agreed = agreement + start;
+    local real *expected = task.shared + TILE * TILE;
+    multiply(task, tile, factor(agreed, units, 1), factor(own, score_line, 1), units, -1);
+    SYNC;
+    EACH(r, tile.rows) {
+      real sum = 0;
+#pragma unroll 8
+      for (int key = 0; key < units; key++) sum += own[(tile.top + r) * score_line + key] * agreed[key * units + tile.top + r];
+      expected[r] = sum;
+    }
+    SYNC;
+    EACH_RESULT(tile, {
+      const real itself = own[row * score_line + row] * agreed[row * units + row];
+      query_pulls[start + row * units + column] = itself - own[row * score_line + column] * expected[row - tile.top];
+      key_pulls[start + row * units + column] = ((row == column) - own[column * score_line]) * product;
+    });
+  }
+}
+
+// Item: a tile of one of a pair's five gradients: q, dq, k, dk and v. Every value gets the gradient of value 0.
+KERNEL HiddenGradientContAtt(ROWS, global const real *qkv, global real *qkv_g, global const real *dqkv,
+                             global real *dqkv_g, global const real *scores, global const real *out_g,
+                             global const real *query_pulls, global const real *key_pulls, int units, int pairs,
+                             int heads, int width) {
+  const int tiles = tiles_in(units) * tiles_in(width), line = 3 * pairs * width;
+  EACH_ROW(i) {
+    const int pair = i / tiles / 5, which = i / tiles % 5, part = which / 2;
+    const Tile tile = tile_number(i % tiles, units, width);
+    Factor pulls = factor((part ? key_pulls : query_pulls) + pair * units * units, units, 1);
+    Factor pulled = factor((which % 2 ? qkv : dqkv) + part_start(pair, !part, heads, width), 1, line);
+    if (part == 2) pulls = factor(scores + pair * units, 0, pairs * units), pulled = factor(out_g + pair * width, 1, pairs * width);
+    multiply(task, tile, pulls, pulled, units, -1);
+    global real *result = (which % 2 ? dqkv_g : qkv_g) + part_start(pair, part, heads, width);
+    EACH_RESULT(tile, result[row * line + column] = checked(task, product));
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The entry point. All buffers lie in `memory`, whose first word is the fault. Each work-group finds its task in the
+// table: a chain of calls, and which share of their items is its own. The host supplies a case for each KERNEL.
+
+#ifndef CASES
+#define CASES
+#endif
+#define TASK_WORDS 4
+#define CALL_WORDS 24
+#define BUFFER(offset) (memory + (size_t)(offset) * 128)
+
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void Run(global char *memory,
+                                                                   global const word *restrict table,
+                                                                   const Constants constants) {
+  local real4 shared[SHARED / 4];
+  global const word *entry = table + (get_global_offset(0) / LANES + get_group_id(0)) * TASK_WORDS;
+  global const word *call = table + entry[0];
+  const int calls = entry[1], share = entry[2];
+  for (int done = 0; done < calls; done++, call += CALL_WORDS) {
+    const int first = share * call[3], last = min(call[2], first + call[3]);
+    const Task task = {first, last, (local real *)shared, (global int *)memory, (int)call[1], constants};
+    switch (call[0]) { CASES }
+    SYNC;
+  }
+}

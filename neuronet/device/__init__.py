@@ -1,0 +1,1 @@
+"""Running kernels: buffers, random streams, recording, scheduling and OpenCL itself."""

@@ -1,0 +1,222 @@
+"""The queue of kernel calls: recorded once, replayed without the layers, and sent only when numbers are wanted."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from neuronet.device import program
+from neuronet.device.buffer import Storage
+from neuronet.device.runtime import Runtime, find_device
+from neuronet.device.schedule import Call, Chain, schedule
+from neuronet.errors import InputError, NonFiniteError
+from neuronet.release import Release
+
+Draw = Callable[[], np.ndarray]
+
+MOST_PENDING = 64  # passes that wait on the host
+MOST_PLANS = 64
+TASK_WORDS = 4  # a task in the table: where its calls start, how many there are, its number, and padding
+
+
+@dataclass(eq=False)
+class Recording:
+    """The calls of one pass, and the source of each value that it takes from the host. None: the caller."""
+
+    calls: list[Call] = field(default_factory=list)
+    sources: list[Draw | None] = field(default_factory=list)
+    reusable: bool = True
+
+
+class Plan(NamedTuple):
+    """A run of recordings, scheduled and stored on the device."""
+
+    waves: list[list[Chain]]
+    table: Any
+    grids: list[tuple[tuple[int], tuple[int]]]
+
+
+class Queue:
+    """Shared by the networks that feed each other. The device opens when the first call is sent."""
+
+    def __init__(self, release: Release, device: str | int | None) -> None:
+        self.release, self.device = release, device
+        self.real = np.dtype(release.layout.real)
+        self.successor: Queue | None = None
+        self.packed = True  # False launches each call on its own
+        self.observer: Callable[[Plan, list[Any]], None] | None = None  # set before the device opens, it gets times
+        self._runtime: Runtime | None = None
+        self._recordings: dict[Hashable, Recording] = {}
+        self._open: Recording | None = None
+        self._pending: list[Recording] = []
+        self._values: list[np.ndarray] = []
+        self._plans: OrderedDict[tuple[Recording, ...], Plan] = OrderedDict()
+        self._sites: dict[str, int] = {}
+        self._owned: list[Storage] = []
+        self._used = 0
+        self._inbox = Storage(0, self.real)
+        self._fault = Storage(1, np.int32)  # the first site that computed a non-finite value; at offset 0
+
+    @property
+    def runtime(self) -> Runtime:
+        if self._runtime is None:
+            device = find_device(self.device, self.release.layout.float64)
+            constants = np.array(self.release.kernel_constants(), self.real)
+            self._runtime = Runtime(device, self.release.defines(), constants, timed=self.observer is not None)
+            self._place([self._fault])
+        return self._runtime
+
+    def add(self, call: Call, source: Draw | None = None) -> None:
+        """Record a call or, outside a recording, queue it."""
+        for storage in call.arguments:
+            if isinstance(storage, Storage) and storage.owner is not self:
+                if storage.owner is not None:
+                    raise InputError("a buffer belongs to a network that has not been connected to this one")
+                storage.owner = self
+                self._owned.append(storage)
+        recording = self._open or Recording(reusable=False)
+        recording.calls.append(call)
+        if call.kernel.name == "Receive":
+            recording.sources.append(source)
+        if self._open is None:
+            self._play(recording, ())
+
+    def replay(self, key: Hashable, steps: Callable[[], None], *values: np.ndarray) -> None:
+        """Queue what `steps` enqueues. It runs only the first time that `key` is seen; `values` are not copied."""
+        if (recording := self._recordings.get(key)) is None:
+            _ = self.runtime
+            recording = self._open = Recording()
+            try:
+                steps()
+            finally:
+                self._open = None
+            self._recordings[key] = recording
+        self._play(recording, values)
+
+    def forget(self) -> None:
+        """Drop the recordings, after a change that they have frozen."""
+        self._recordings.clear()
+
+    def _play(self, recording: Recording, values: Iterable[np.ndarray]) -> None:
+        given = iter(values)
+        self._values += [source() if source else next(given) for source in recording.sources]
+        if recording.calls:
+            self._pending.append(recording)
+        if len(self._pending) >= MOST_PENDING:
+            self.flush()
+
+    def flush(self) -> None:
+        """Send what is queued to the device, without waiting for it."""
+        if not self._pending:
+            return
+        key = tuple(self._pending)
+        if (plan := self._plans.get(key)) is None:
+            plan = self._plan([call for recording in key for call in recording.calls])
+            if all(recording.reusable for recording in key):
+                self._plans[key] = plan
+                if len(self._plans) > MOST_PLANS:
+                    self._plans.popitem(last=False)
+        values, self._pending, self._values = self._values, [], []
+        if values:
+            self.runtime.write(self._inbox.offset or 0, np.concatenate(values, dtype=self.real))
+        events = self.runtime.launch(plan.table, plan.grids)
+        if self.observer:
+            self.observer(plan, events)
+
+    def read(self, storage: Storage) -> np.ndarray:
+        self.flush()
+        if storage.offset is None:
+            return storage.on_host()
+        values = np.empty(storage.size, storage.dtype)
+        self.runtime.read(storage.offset, values)
+        return values
+
+    def write(self, storage: Storage, values: np.ndarray) -> None:
+        self.flush()
+        if storage.offset is None:
+            storage.host = values
+        else:
+            self.runtime.write(storage.offset, values)
+
+    def check_finite(self) -> None:
+        """Wait for the device, and raise if any kernel so far has met an infinity or a NaN."""
+        if number := int(self.read(self._fault)[0]):
+            site = list(self._sites)[number - 1]
+            raise NonFiniteError(f"{site} computed a value that is not finite; scale the inputs, or lower lr")
+
+    def merge(self, other: "Queue") -> None:
+        """Become one with another queue, so that their networks can share buffers. The smaller one moves."""
+        if other is self:
+            return
+        ours, theirs = ((queue.release.defines(), queue.release.constants()) for queue in (self, other))
+        if ours != theirs:
+            raise InputError("networks that feed each other need the same release and constants")
+        stays, moves = (self, other) if self._used >= other._used else (other, self)
+        moves.check_finite()
+        for storage in moves._owned:
+            if storage.offset is not None:
+                storage.host, storage.offset = moves.read(storage), None
+            storage.owner = None
+        moves.successor, moves._runtime = stays, None
+        moves._plans.clear()
+
+    def _place(self, storages: Iterable[Storage]) -> None:
+        """Move buffers to the device."""
+        runtime, end, offsets = self.runtime, self._used, {}
+        for storage in storages:
+            if storage.offset is None and storage not in offsets:
+                offsets[storage] = end
+                end += storage.nbytes + -storage.nbytes % program.ALIGNMENT
+        runtime.reserve(end)
+        self._used = end
+        for storage, offset in offsets.items():
+            runtime.write(offset, storage.on_host())
+            storage.host, storage.offset = None, offset
+
+    def _plan(self, calls: list[Call]) -> Plan:
+        calls = self._address_inbox(calls)
+        self._place(storage for call in calls for storage in call.arguments if isinstance(storage, Storage))
+        preset = self.runtime.preset
+        waves = schedule(calls, preset, self.packed)
+        chains = [chain for wave in waves for chain in wave]
+
+        # The table: the tasks of each wave in turn, then the calls of each chain.
+        word = np.dtype(f"<i{self.real.itemsize}")
+        tasks = np.zeros((sum(chain.tasks for chain in chains), TASK_WORDS), word)
+        rows = np.zeros((len(calls), program.CALL_WORDS), word)
+        task = row = 0
+        for chain in chains:
+            tasks[task : task + chain.tasks, :2] = tasks.size + row * program.CALL_WORDS, len(chain.calls)
+            tasks[task : task + chain.tasks, 2] = np.arange(chain.tasks)
+            task += chain.tasks
+            for call in chain.calls:
+                site = self._sites.setdefault(call.site, len(self._sites) + 1)
+                words = [call.kernel.number, site, call.items, call.items_per_task(preset), *self._words(call, word)]
+                rows[row, : len(words)] = words
+                row += 1
+        sizes = [sum(chain.tasks for chain in wave) * preset.lanes for wave in waves]
+        grids = [((size,), (int(end) - size,)) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+        return Plan(waves, self.runtime.table(np.concatenate([tasks.ravel(), rows.ravel()])), grids)
+
+    def _words(self, call: Call, word: np.dtype) -> Iterable[int]:
+        for argument, parameter in zip(call.arguments, call.kernel.parameters, strict=True):
+            if isinstance(argument, Storage):
+                yield (argument.offset or 0) // program.ALIGNMENT
+            else:
+                yield int(np.array(argument, self.real).view(word) if parameter.ctype == "real" else argument)
+
+    def _address_inbox(self, calls: list[Call]) -> list[Call]:
+        """All values from the host arrive in one block. Tell each Receive where its own are."""
+        total = sum(call.items for call in calls if call.kernel.name == "Receive")
+        if total > self._inbox.size:
+            self._inbox = Storage(2 * total, self.real)
+            self._plans.clear()
+        addressed, start = [], 0
+        for call in calls:
+            if call.kernel.name == "Receive":
+                call = Call(call.kernel, call.items, call.cost, (*call.arguments, self._inbox, start), call.site)
+                start += call.items
+            addressed.append(call)
+        return addressed
