@@ -500,6 +500,18 @@ KERNEL Transpose(ELEMENTS, global const real *in, global real *out, int rows, in
   EACH_ELEMENT(i) out[i] = in[i % rows * columns + i / rows];
 }
 
+// Item: four values, read and written back. The benchmark's measure of the memory's speed.
+KERNEL Stream(ELEMENTS, global real4 *values) {
+  for (int i = task.first + LANE; i < task.last; i += 4 * LANES) {
+    real4 batch[4];
+#pragma unroll
+    for (int j = 0; j < 4; j++) batch[j] = i + j * LANES < task.last ? values[i + j * LANES] : (real4)0;
+#pragma unroll
+    for (int j = 0; j < 4; j++)
+      if (i + j * LANES < task.last) values[i + j * LANES] = -batch[j];
+  }
+}
+
 // b^t, rounded as if it had been computed exactly: 1 - b2^t has few digits to lose.
 INLINE real power(real b, real t) { return 1 + expm1(t * log1p(b - 1)); }
 

@@ -27,8 +27,11 @@ def possible_releases(model: Model) -> list[Release]:
     return [release for release in RELEASES.values() if not obstacles(model, release)]
 
 
-def choose_release(model: Model, wanted: Release | None) -> tuple[Release, str]:
-    """The release to run the model under, and what the user should be told about that choice, if anything."""
+def choose_release(model: Model, wanted: Release | None, likely: str | None = None) -> tuple[Release, str]:
+    """The release to run the model under, and what the user should be told about that choice, if anything.
+
+    `likely` names the release to take if the bytes fit several.
+    """
     if wanted is not None:
         if missing := wanted.lacks(types_used(model)):
             raise InputError(f"release {wanted.name} has no {', '.join(missing)}")
@@ -42,6 +45,7 @@ def choose_release(model: Model, wanted: Release | None) -> tuple[Release, str]:
         # A weak hint: training leaves no weight beyond the release's clamp.
         reach = np.abs(model.layers[0]["Weights"] if model.layers[0]["has_weights"] else np.inf).max(initial=0)
         taken = possible[-1] if reach <= np.float32(possible[-1].MAX_WEIGHT) else possible[0]
+        taken = next((release for release in possible if release.name == likely), taken)
         names = " and ".join(release.name for release in possible)
         return taken, f"the bytes fit releases {names}, which compute differently; {taken.name} is assumed"
     able = [release for release in RELEASES.values() if not release.lacks(types_used(model))]

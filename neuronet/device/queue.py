@@ -38,6 +38,9 @@ class Plan(NamedTuple):
     grids: list[tuple[tuple[int], tuple[int]]]
 
 
+Observer = Callable[[Plan, list[Any]], None]
+
+
 class Queue:
     """Shared by the networks that feed each other. The device opens when the first call is sent."""
 
@@ -46,7 +49,7 @@ class Queue:
         self.real = np.dtype(release.layout.real)
         self.successor: Queue | None = None
         self.packed = True  # False launches each call on its own
-        self.observer: Callable[[Plan, list[Any]], None] | None = None  # set before the device opens, it gets times
+        self.observer: Observer | None = None  # sees each plan as it is launched
         self._runtime: Runtime | None = None
         self._recordings: dict[Hashable, Recording] = {}
         self._open: Recording | None = None
@@ -64,7 +67,7 @@ class Queue:
         if self._runtime is None:
             device = find_device(self.device, self.release.layout.float64)
             constants = np.array(self.release.kernel_constants(), self.real)
-            self._runtime = Runtime(device, self.release.defines(), constants, timed=self.observer is not None)
+            self._runtime = Runtime(device, self.release.defines(), constants)
             self._place([self._fault])
         return self._runtime
 
@@ -98,6 +101,13 @@ class Queue:
     def forget(self) -> None:
         """Drop the recordings, after a change that they have frozen."""
         self._recordings.clear()
+
+    def time_launches(self, observer: Observer) -> None:
+        """From now on, launch each call on its own and show the observer its timed event."""
+        self.check_finite()
+        self.packed, self.observer = False, observer
+        self._plans.clear()
+        self.runtime.start_timing()
 
     def _play(self, recording: Recording, values: Iterable[np.ndarray]) -> None:
         given = iter(values)

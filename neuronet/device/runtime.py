@@ -123,7 +123,7 @@ def _build(device: Device, options: tuple[str, ...], largest_group: int) -> tupl
 class Runtime:
     """One command queue, one block of device memory, and the entry point of NeuroNet.cl bound to it."""
 
-    def __init__(self, device: Device, defines: dict[str, str], constants: np.ndarray, timed: bool = False) -> None:
+    def __init__(self, device: Device, defines: dict[str, str], constants: np.ndarray) -> None:
         cl = _cl()
         self.device = device
         with _translated(f"building the kernels for {device.name}"):
@@ -132,8 +132,7 @@ class Runtime:
             built, self.preset = _build(device, options, device.largest_group)
             self._entry = cl.Kernel(built, "Run")
             self._entry.set_arg(2, constants)
-            properties = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
-            self._queue = cl.CommandQueue(self._context, properties=properties)
+            self._queue = cl.CommandQueue(self._context)
         self._memory: Any = None
         self._capacity = 0
         self._writes: deque[Any] = deque()
@@ -181,8 +180,13 @@ class Runtime:
             queue.flush()
         return events
 
+    def start_timing(self) -> None:
+        cl = _cl()
+        self._queue.finish()
+        self._queue = cl.CommandQueue(self._context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+
     @staticmethod
     def seconds(event: Any) -> float:
-        """How long a launch ran, on a timed runtime."""
+        """How long a launch ran, once timing has started."""
         event.wait()
         return float(event.profile.end - event.profile.start) * 1e-9

@@ -1,6 +1,5 @@
 """Opening and replacing files so that a kill, a full disk or a second run never costs the user a model."""
 
-import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
@@ -12,8 +11,6 @@ from neuronet.errors import InputError, warn
 
 AnyPath = str | os.PathLike[str]
 Writer = Callable[[BinaryIO], object]
-
-JOURNAL = "neuronet-saving.json"
 
 
 def open_to_read(path: AnyPath) -> BinaryIO:
@@ -59,36 +56,36 @@ def back_up(path: AnyPath) -> None:
         replace_file(beside(path, ".bak"), copy)
 
 
-def replace_set(folder: Path, writers: Mapping[str, Writer]) -> None:
-    """Replace several files as one. The journal appears only when all are written; from then on the set counts."""
+def replace_set(folder: Path, label: str, writers: Mapping[str, Writer]) -> None:
+    """Replace several files as one. The mark appears only when all are written; from then on the new set counts."""
     try:
         for name, write in writers.items():
             _write_whole(folder / f"{name}.new", write)
-        replace_file(folder / JOURNAL, lambda stream: stream.write(json.dumps(list(writers)).encode()))
+        _write_whole(folder / f"{label}.written", lambda _: None)
     except OSError as error:
         _undo_set(folder, list(writers))
         raise OSError(error.errno, f"{error.strerror}; no model was overwritten", str(folder)) from None
-    _complete_set(folder)
+    _complete_set(folder, label, list(writers))
 
 
-def recover_set(folder: Path, names: list[str]) -> None:
+def recover_set(folder: Path, label: str, names: list[str]) -> None:
     """Complete or undo a set that an earlier run was replacing when it died."""
-    if (folder / JOURNAL).exists():
+    if is_half_replaced(folder, label):
         warn(f"an interrupted save in {folder} had written all its files; it is now completed")
-        _complete_set(folder)
-    if _undo_set(folder, names):
+        _complete_set(folder, label, names)
+    elif _undo_set(folder, names):
         warn(f"an interrupted save in {folder} was incomplete; the models from before it stay in use")
 
 
-def _complete_set(folder: Path) -> None:
-    try:
-        names = [Path(name).name for name in json.loads((folder / JOURNAL).read_bytes())]
-    except (ValueError, TypeError):
-        raise InputError(f"{folder / JOURNAL} is not a list of file names; delete it") from None
+def is_half_replaced(folder: Path, label: str) -> bool:
+    return (folder / f"{label}.written").exists()
+
+
+def _complete_set(folder: Path, label: str, names: list[str]) -> None:
     for name in names:
         if (folder / f"{name}.new").exists():
             os.replace(folder / f"{name}.new", folder / name)
-    (folder / JOURNAL).unlink()
+    (folder / f"{label}.written").unlink()
 
 
 def _undo_set(folder: Path, names: list[str]) -> bool:

@@ -3,7 +3,7 @@
 import functools
 import os
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
@@ -55,14 +55,7 @@ class CNet:
 
     def Load(self, path: AnyPath) -> None:
         """Read a .nnw file. If that fails, the network stays as it was."""
-        model = read_model(path)
-        try:
-            release, remark = choose_release(model, self._wanted)
-        except InputError as error:
-            raise InputError(f"{os.fspath(path)}: {error}") from None
-        self._take(model, release, os.fspath(path))
-        if remark:
-            warn(f"{os.fspath(path)}: {remark}")
+        self._open(read_model(path), os.fspath(path), self._wanted)
 
     def Save(
         self,
@@ -73,9 +66,8 @@ class CNet:
         time: int | None = None,
     ) -> None:
         """Replace the file atomically, in the layout it was loaded in. Header values left out stay as loaded."""
-        model = self._model()
         given = Header(error, undefine, forecast, None if time is None else int(time))  # type: ignore[arg-type]
-        model.header = Header(*(old if new is None else new for old, new in zip(self.header, given, strict=True)))
+        model = self._model(Header(*(old if new is None else new for old, new in zip(self.header, given, strict=True))))
         replace_file(path, lambda stream: write_model(stream, model))
 
     def feedForward(self, inputVals: Source, window: int = 1, tem: bool = True, second: "Source | None" = None) -> None:
@@ -198,11 +190,28 @@ class CNet:
         """The release and constants in force."""
         return self._layers()[0].release
 
-    def _model(self) -> Model:
+    def _model(self, header: Header | None = None) -> Model:
         """What Save writes."""
         layout = self.release.layout
         self.OpenCL.queue.check_finite()
-        return Model(self.header, layout, [layer.Save() for layer in self.layers])
+        return Model(header or self.header, layout, [layer.Save() for layer in self.layers])
+
+    def _open(
+        self,
+        model: Model,
+        origin: str,
+        wanted: Release | None,
+        likely: str | None = None,
+        complete: Callable[[Release], Release] | None = None,
+    ) -> None:
+        """Load, under the release that `choose_release` finds and with the constants that `complete` gives it."""
+        try:
+            release, remark = choose_release(model, wanted, likely)
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+        self._take(model, complete(release) if complete else release, origin)
+        if remark:
+            warn(f"{origin}: {remark}")
 
     def _take(self, model: Model, release: Release, origin: str) -> None:
         open_cl = self._context(release.for_file(model.layout))
@@ -215,7 +224,7 @@ class CNet:
             raise FormatError(f"{origin}: {error}") from None
         self._install(open_cl, layers, model.header)
 
-    def _copy(self, seed: int = 0) -> "CNet":
+    def _copy(self, seed: int | None = 0) -> "CNet":
         """The network as it would be after Save and Load, to try things on."""
         copy = CNet(self.release, seed, self._device)
         copy._take(self._model(), self.release, "the network")

@@ -1,0 +1,5 @@
+import sys
+
+from neuronet.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The command line. Each module adds its commands to the parser."""

@@ -1,0 +1,147 @@
+"""The options that commands share, and what they lead to."""
+
+import argparse
+import json
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from neuronet.errors import InputError
+from neuronet.format.files import back_up, locked
+from neuronet.format.library import read_defines
+from neuronet.format.nnw import Header, Model, read_model
+from neuronet.layers.net import CNet
+from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
+
+INTERRUPTED = 130
+
+Args = argparse.Namespace
+
+
+def command(commands: Any, run: Callable[[Args], int | None]) -> argparse.ArgumentParser:
+    """A subcommand, named and described by its function."""
+    summary = (run.__doc__ or "").splitlines()[0]
+    parser = commands.add_parser(run.__name__, help=summary, description=summary, allow_abbrev=False)
+    parser.set_defaults(run=run, release=None, set=[], library=None, device=None, seed=None)
+    return parser
+
+
+def ranged(kind: Callable[[str], float], low: float, high: float = float("inf")) -> Callable[[str], Any]:
+    def parse(text: str) -> float:
+        if not low <= (value := kind(text)) <= high:
+            raise argparse.ArgumentTypeError(f"{text} is not from {low} " + ("up" if high > 1e300 else f"to {high}"))
+        return value
+
+    parse.__name__ = kind.__name__
+    return parse
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = text.partition("=")
+    try:
+        return OLD_SPELLINGS.get(name.strip(), name.strip()), float(value.removesuffix("f"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not NAME=NUMBER, such as lr=1e-4") from None
+
+
+def add_release(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the library that the model belongs to")
+    group.add_argument("--release", choices=RELEASES, help="default: the one that the library or the file suggests")
+    group.add_argument(
+        "--library", type=Path, metavar="FOLDER", help="take the constants from NeuroNet.mqh and NeuroNet.cl there"
+    )
+    group.add_argument(
+        "--set", type=_assignment, action="append", metavar="NAME=VALUE", help=f"one of {', '.join(CONSTANTS)}"
+    )
+
+
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="a number, cpu, gpu or part of a name; default: NEURONET_DEVICE, then a GPU")
+
+
+def add_seed(parser: argparse.ArgumentParser, default: int | None = None) -> None:
+    parser.add_argument(
+        "--seed", type=ranged(int, 0), default=default, metavar="N", help="makes the random draws repeatable"
+    )
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def add_output(parser: argparse.ArgumentParser, what: str, required: bool = False) -> None:
+    parser.add_argument("-o", "--output", type=Path, required=required, metavar="OUT", help=what)
+
+
+def print_json(data: object) -> None:
+    print(json.dumps(data, indent=2, allow_nan=False))
+
+
+class Library:
+    """The release and constants that --release, --library and --set ask for."""
+
+    def __init__(self, args: Args) -> None:
+        self._args, self._given = args, dict(args.set)
+        spellings = {name: name for name in CONSTANTS} | OLD_SPELLINGS
+        unset = [name for name in spellings if spellings[name] not in self._given]
+        found = read_defines(args.library, unset) if args.library else {}
+        self._defined = {spellings[name]: value for name, value in found.items()}
+        self.named: Release | None = RELEASES.get(args.release)
+        if args.library and not self.named:  # each release has its own set of constants
+            names = self._defined.keys() | self._given.keys()
+            self.named = next((release for release in RELEASES.values() if release.constants().keys() == names), None)
+
+    def complete(self, release: Release) -> Release:
+        known = {name: value for name, value in self._defined.items() if name in release.constants()}
+        return release.with_constants(known | self._given)
+
+    def open(self, path: Path, model: Model | None = None, likely: str | None = None, seed: CNet | None = None) -> CNet:
+        net = CNet(seed=seed or self._args.seed, device=self._args.device)
+        net._open(model or read_model(path), os.fspath(path), self.named, likely, self.complete)
+        return net
+
+
+def announce(release: Release) -> None:
+    """Print the constants in force. A star marks those that are assumed."""
+    values = [f"{name}={value:g}{'*' * (name not in release.chosen)}" for name, value in release.constants().items()]
+    assumed = " (* assumed)" * bool(release.constants().keys() - release.chosen)
+    print(f"release {release.name}: {' '.join(values)}{assumed}", flush=True)
+
+
+@contextmanager
+def model_output(path: Path, *inputs: Path) -> Iterator[Callable[..., None]]:
+    """Lock a model's file for a whole run. Gives the function that saves it; the first save keeps a .bak."""
+    refuse_to_overwrite(path, *inputs)
+    backed_up = False
+
+    def save(net: CNet, header: Header | None = None) -> None:
+        nonlocal backed_up
+        net.OpenCL.queue.check_finite()
+        if not backed_up:
+            back_up(path)
+            backed_up = True
+        net.Save(path, *(header or ()))
+
+    with locked(path):
+        yield save
+
+
+def refuse_to_overwrite(path: Path, *inputs: Path) -> None:
+    if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is an input of this command; choose another output")
+
+
+def expect_suffix(path: Path, *suffixes: str) -> str:
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"the output's name must end in {' or '.join(suffixes)}, and {path.name} does not")
+    return path.suffix.lower()
+
+
+@contextmanager
+def needs_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(f'this needs {error.name}: in the neuronet folder, run  pip install ".[{name}]"') from None

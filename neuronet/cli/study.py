@@ -1,0 +1,122 @@
+"""`study`: an expert's own loop, on its own files."""
+
+import os
+import time
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from neuronet.cli import options
+from neuronet.cli.options import Args, Library, ranged
+from neuronet.cli.train import add_limits
+from neuronet.errors import InputError, warn
+from neuronet.format.bd import Trajectories
+from neuronet.format.files import back_up, locked, recover_set, replace_set
+from neuronet.format.nnw import Header, write_model
+from neuronet.layers.net import CNet
+from neuronet.market.states import BAR_FEATURES
+from neuronet.release import RELEASES
+from neuronet.training import guards
+from neuronet.training.architectures import ARCHITECTURES, Sizes
+from neuronet.training.experts import FILE_ENDINGS, STUDIES, Study
+from neuronet.training.loop import Monitor, run
+
+
+def add_commands(commands: Any) -> None:
+    parser = options.command(commands, study)
+    parser.add_argument("expert", choices=STUDIES)
+    parser.add_argument("folder", type=Path, nargs="?", metavar="FOLDER", help=r"default: the terminal's Common\Files")
+    options.add_output(parser, "a folder for the trained models; default: FOLDER, after a copy of each to NAME.bak")
+    parser.add_argument("--iterations", type=ranged(int, 1), default=100_000, metavar="N", help="default 100000")
+    add_expert_data(parser)
+    parser.add_argument("--fix", choices=["critic-gradient"], action="append", help="let the critic train the actor")
+    add_limits(parser)
+    options.add_device(parser)
+    options.add_release(parser)
+
+
+def add_expert_data(parser: Any) -> None:
+    parser.add_argument("--data", type=Path, metavar="FILE", help="a .bd other than the expert's own")
+    about = "the expert's NForecast; default: what a PatchTST encoder's size says, or the article's"
+    parser.add_argument("--forecast", type=ranged(int, 1, 10_000), metavar="N", help=about)
+
+
+def common_files() -> Path:
+    if "APPDATA" not in os.environ:
+        raise InputError(r"name the FOLDER: without APPDATA there is no terminal's Common\Files to look in")
+    return Path(os.environ["APPDATA"], "MetaQuotes", "Terminal", "Common", "Files")
+
+
+def study(args: Args) -> int:
+    """Run the loop of an expert's StudyEncoder or Study on its files."""
+    expert, folder = STUDIES[args.expert], args.folder or common_files()
+    output = args.output or folder
+    if not folder.is_dir():
+        raise InputError(f"the folder {folder.resolve()} does not exist")
+    output.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        stack.enter_context(locked(output / expert.prefix))
+        for role in expert.roles:
+            stack.enter_context(locked(output / expert.file_name(role)))
+        recover_set(output, expert.prefix, [expert.file_name(role) for role in FILE_ENDINGS])
+        trajectories = stack.enter_context(Trajectories(args.data or folder / f"{expert.prefix}.bd"))
+        nets, created = _open_models(expert, folder, trajectories.sizes, args)
+        job = expert(nets, trajectories, args.forecast, fix_critic_gradient=bool(args.fix))
+        _guard(job, folder)
+        written = {expert.file_name(role): net for role, net in nets.items() if role in (*expert.trained, *created)}
+        unprotected = list(written)
+
+        def save() -> None:
+            models = {name: net._model(Header(time=int(time.time()))) for name, net in written.items()}
+            while unprotected:
+                back_up(output / unprotected.pop())
+            replace_set(output, expert.prefix, {name: partial(write_model, model=models[name]) for name in models})
+
+        steps = sum(map(len, trajectories))
+        print(
+            f"{len(trajectories)} trajectories of {steps} steps in all, on {nets['encoder'].OpenCL.queue.runtime.device.name}",
+            flush=True,
+        )
+        with Monitor(args.iterations, output / f"{args.expert}.log.csv") as monitor:
+            run(job, monitor, save, args.seconds)
+            seconds = monitor.seconds
+            save()
+    print(
+        f"saved {', '.join(written)} in {output.resolve()} after {monitor.done} iterations, {1e3 * seconds / monitor.done:.3g} ms each"
+    )
+    return options.INTERRUPTED * monitor.interrupted
+
+
+def _open_models(
+    expert: type[Study], folder: Path, sizes: dict[str, int], args: Args
+) -> tuple[dict[str, CNet], list[str]]:
+    """The networks by role, under one release and with one random stream; and the roles that had to be created."""
+    library, streams = Library(args), CNet(seed=args.seed)
+    paths = {role: folder / expert.file_name(role) for role in expert.roles}
+    missing = [role for role, path in paths.items() if not os.path.lexists(path)]
+    nets = {}
+    for role in (role for role in paths if role not in missing):
+        nets[role] = library.open(paths[role], likely=expert.release, seed=streams)
+        library.named = RELEASES[nets[role].release.name]
+    release = library.complete(library.named or RELEASES[expert.release])
+    options.announce(release)
+    forecast = expert.forecast_of(nets.get("encoder"), args.forecast)
+    article = Sizes(max(sizes["state"] // BAR_FEATURES, 1), forecast, sizes["action"], sizes["rewards"])
+    for role in missing:
+        idle = "" if role in expert.trained else "; this loop does not train it, `study patchtst-encoder` does"
+        warn(f"{paths[role].resolve()} does not exist, so a new {role} is created at the article's size{idle}")
+        nets[role] = CNet(release, streams, args.device)
+        nets[role].Create(ARCHITECTURES[f"{expert.prefix.lower()}-{role}"].layers(article))
+    return {role: nets[role] for role in expert.roles}, missing
+
+
+def _guard(job: Study, folder: Path) -> None:
+    for role in job.trained:
+        name = str(folder / job.file_name(role))
+        guards.guard_optimiser(job.nets[role], name)
+        guards.guard_clamp(job.nets[role], name)
+        if role not in job.thawed:
+            guards.guard_frozen(job.nets[role], name)
+    if "critic" in job.roles and not job.fix_critic_gradient:
+        warn("as in the original, the critic never trains the actor; --fix critic-gradient makes it do so")

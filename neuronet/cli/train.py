@@ -1,0 +1,123 @@
+"""`train` and `predict`."""
+
+import argparse
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from neuronet.cli import options
+from neuronet.cli.options import Args, Library, ranged
+from neuronet.format.files import beside, replace_file
+from neuronet.layers.net import CNet
+from neuronet.training import guards
+from neuronet.training.loop import Monitor, run
+from neuronet.training.predict import as_tested, held_out_error, naive_error, outputs
+from neuronet.training.samples import Samples, samples_for
+from neuronet.training.train import Training
+
+
+def add_commands(commands: Any) -> None:
+    parser = options.command(commands, train)
+    add_model_and_data(parser)
+    add_training(parser)
+    parser.add_argument("--iterations", type=ranged(int, 1), metavar="N", help="default: one pass over the rows")
+    options.add_device(parser)
+
+    parser = options.command(commands, predict)
+    add_model_and_data(parser)
+    options.add_output(parser, "a .csv, .npz or .npy file", required=True)
+    parser.add_argument("--mean-only", action="store_true", help="VAE layers give their means, and draw nothing")
+    options.add_seed(parser)
+    options.add_device(parser)
+
+
+def add_model_and_data(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("data", type=Path, metavar="DATA", help="a bars file, or an .npz with x, y and perhaps second")
+    add_positional_term(parser)
+    options.add_release(parser)
+
+
+def add_positional_term(parser: argparse.ArgumentParser) -> None:
+    about = "add feedForward's positional term, for rows of N inputs; 0 for none. Default: 1 for Fractal bars, else 0"
+    parser.add_argument("--tem", type=ranged(int, 0), metavar="N", help=about)
+
+
+def add_training(parser: argparse.ArgumentParser) -> None:
+    options.add_output(parser, "default: MODEL itself, after a copy to MODEL.bak")
+    about = "the newest share of the rows, kept out of training to measure it (default 0.1)"
+    parser.add_argument("--holdout", type=ranged(float, 0, 0.9), default=0.1, metavar="SHARE", help=about)
+    add_limits(parser)
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seconds", type=ranged(float, 0), metavar="S", help="stop and save after this much training")
+    options.add_seed(parser)
+
+
+def open_samples(net: CNet, args: Args) -> Samples:
+    samples = samples_for(net, args.data)
+    if args.tem is not None:
+        samples.tem, samples.window = args.tem > 0, max(args.tem, 1)
+    return samples
+
+
+def report_held_out(before: float, after: float, naive: float, samples: Samples) -> None:
+    print(f"held-out mean squared error: {before:.6g} before, {after:.6g} after; {naive:.6g} for {samples.naive}")
+
+
+def train(args: Args) -> int:
+    """Train a model as the original does, one row at a time."""
+    output = args.output or args.model
+    with options.model_output(output, args.data) as save:
+        net = Library(args).open(args.model)
+        options.announce(net.release)
+        for guard in (guards.guard_optimiser, guards.guard_frozen, guards.guard_clamp):
+            guard(net, str(args.model))
+        samples = open_samples(net, args)
+        rows, held_out = samples.split(args.holdout)
+        print(
+            f"{len(rows)} rows to train on and {len(held_out)} held out, on {net.OpenCL.queue.runtime.device.name}",
+            flush=True,
+        )
+        before = held_out_error(net, samples, held_out) if len(held_out) else None
+
+        training = Training(net, samples, rows, args.seed)
+        with Monitor(args.iterations or len(rows), beside(output, ".log.csv")) as monitor:
+            if before is not None:
+                monitor.record({"held-out error": before})
+            run(training, monitor, lambda: save(net, training.header()), args.seconds)
+            seconds = monitor.seconds
+            save(net, training.header())
+            after = held_out_error(net, samples, held_out) if before is not None and not monitor.interrupted else None
+            if after is not None:
+                monitor.record({"held-out error": after})
+    print(f"saved {output.resolve()} after {monitor.done} iterations, {1e3 * seconds / monitor.done:.3g} ms each")
+    if before is not None and after is not None:
+        report_held_out(before, after, naive_error(samples, rows, held_out), samples)
+    return options.INTERRUPTED * monitor.interrupted
+
+
+def predict(args: Args) -> None:
+    """Write a model's outputs for every row, in order, as an expert's Test would get them."""
+    suffix = options.expect_suffix(args.output, ".csv", ".npz", ".npy")
+    options.refuse_to_overwrite(args.output, args.data, args.model)
+    net = as_tested(Library(args).open(args.model), args.seed, args.mean_only)
+    options.announce(net.release)
+    samples = open_samples(net, args)
+    results = np.concatenate(list(outputs(net, samples, np.arange(samples.total))))
+    times = samples.times
+
+    def write(stream: BinaryIO) -> None:
+        if suffix == ".npy":
+            np.save(stream, results)
+        elif suffix == ".npz":
+            np.savez(stream, y=results, **({} if times is None else {"time": times}))  # type: ignore[arg-type]
+        else:
+            names = ["time"] * (times is not None) + [f"y{index}" for index in range(results.shape[1])]
+            table = results if times is None else np.column_stack([times, results])
+            np.savetxt(stream, table, "%.10g", ",", header=",".join(names), comments="")
+
+    replace_file(args.output, write)
+    print(f"wrote {len(results)} rows of {results.shape[1]} outputs to {args.output.resolve()}")

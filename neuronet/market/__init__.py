@@ -1,0 +1,1 @@
+"""From price bars to what the experts feed their networks."""

@@ -1,0 +1,39 @@
+"""The market state of the PatchTST and SAMformer experts."""
+
+import numpy as np
+
+from neuronet.errors import InputError
+from neuronet.format.bars import as_bars
+from neuronet.market.indicators import FIRST_COMPLETE, indicators
+
+BAR_FEATURES = 9
+
+
+class States:
+    """Every state of a series of bars. Each is put together when asked for, from one row a bar."""
+
+    def __init__(self, bars: np.ndarray, history: int) -> None:
+        bars = as_bars(bars)
+        self.history = history
+        self.first = history + FIRST_COMPLETE - 1
+        if history < 1 or len(bars) <= self.first:
+            raise InputError(f"a state of {history} bars needs more than {self.first} bars, and there are {len(bars)}")
+        opening = bars["open"].astype(np.float32)  # the experts round it before they subtract
+        prices = np.stack([*(bars[name] - opening for name in ("close", "high", "low")), bars["tick_volume"] / 1000], 1)
+        # The indicators run one bar ahead of the prices.
+        self._rows = np.hstack([np.roll(prices, 1, axis=0), indicators(bars)]).astype(np.float32)
+        self._just_opened = indicators(bars, first_tick=True)
+
+    def at(self, bars: np.ndarray, rows: int | None = None) -> np.ndarray:
+        """The newest `rows` rows of the states on the first ticks of these bars."""
+        states = self._rows[bars[:, None] - np.arange(self.history if rows is None else rows)]
+        states[:, 0, 4:] = self._just_opened[bars]
+        return states
+
+
+def market_state(bars: np.ndarray, k: int, history: int = 120) -> np.ndarray:
+    """The state on the first tick of bar k: `history` rows of 9 float32, newest first."""
+    if not -len(bars) <= k < len(bars):
+        raise InputError(f"there is no bar {k} among {len(bars)}")
+    known = bars[: k % len(bars) + 1]
+    return States(known, history).at(np.array([len(known) - 1]))[0]

@@ -1,0 +1,1 @@
+"""The training loops, with what they read, log and guard against."""

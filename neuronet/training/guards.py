@@ -1,0 +1,70 @@
+"""What is looked at before a model is trained."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from neuronet.errors import InputError, warn
+from neuronet.format.codes import Optimization
+from neuronet.layers.base import CNeuronBaseOCL
+from neuronet.layers.net import CNet
+
+
+def neurons(net: CNet) -> Iterator[CNeuronBaseOCL]:
+    return (neuron for layer in net.layers for neuron in layer.walk())
+
+
+def weights(net: CNet) -> Iterator[tuple[str, np.ndarray]]:
+    """The buffers that MAX_WEIGHT applies to, by dotted name."""
+    for neuron in neurons(net):
+        for names in neuron.trainable():
+            yield f"{neuron.name}.{names.weights}", np.asarray(getattr(neuron, names.weights))
+
+
+def largest_weight(net: CNet) -> float:
+    return max((float(max(values.max(), -values.min())) for _, values in weights(net)), default=0.0)
+
+
+def would_be_cut(net: CNet) -> bool:
+    return largest_weight(net) > float(net.OpenCL.real.type(net.release.MAX_WEIGHT))
+
+
+def is_untrained(net: CNet) -> bool:
+    """Whether the model is as Create left it: no step counted, no gradient, and an empty header."""
+    fresh = all(neuron.t == 1 and not np.asarray(neuron.Gradient).any() for neuron in neurons(net))
+    return fresh and not any(net.header)
+
+
+def frozen_layers(net: CNet) -> list[int]:
+    """A layer stops learning only when it and the one before it both have the train flag off."""
+    return [index for index, (prev, layer) in enumerate(pairwise(net.layers), 1) if not (prev.bTrain or layer.bTrain)]
+
+
+def guard_optimiser(net: CNet, name: str) -> None:
+    for neuron in neurons(net):
+        if neuron.optimization not in (Optimization.SGD, Optimization.ADAM):
+            raise InputError(f"{name}: {neuron} uses the optimiser {neuron.optimization.label}, which is not ported")
+
+
+def guard_clamp(net: CNet, name: str) -> None:
+    """One step under too small a MAX_WEIGHT ruins a model, so that must be the user's own choice."""
+    if not would_be_cut(net):
+        return
+    release = net.release
+    cut = f"{name} has weights up to {largest_weight(net):.3g}, and MAX_WEIGHT={release.MAX_WEIGHT:g} would cut them"
+    if "MAX_WEIGHT" in release.chosen or is_untrained(net):
+        warn(f"{cut} at the first step")
+    else:
+        raise InputError(
+            f"{cut}; that value is only assumed, from release {release.name}.\n"
+            "Give the one it was trained with: --library FOLDER (your NeuroNet_DNG) or --set MAX_WEIGHT=VALUE."
+        )
+
+
+def guard_frozen(net: CNet, name: str) -> None:
+    frozen = frozen_layers(net)
+    if len(frozen) == len(net.layers) - 1:
+        raise InputError(f"{name} is frozen, so training would change nothing; `neuronet edit --unfreeze all` frees it")
+    if frozen:
+        warn(f"{name}: layers {', '.join(map(str, frozen))} are frozen, and will not learn")

@@ -1,0 +1,90 @@
+"""Drawing steps from trajectories, with the experts' weights and their order of random draws."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from neuronet.device.random import RAND_MAX, Random
+from neuronet.errors import InputError, warn
+from neuronet.format.bd import Trajectories
+
+DISCOUNT = np.float32(0.99)
+MOST_REDRAWS = 20_000
+YEAR, MONTH, WEEK, DAY = 31_536_000, 2_592_000, 604_800, 86_400
+
+
+class Step(NamedTuple):
+    state: np.ndarray
+    later_state: np.ndarray  # `ahead` steps on
+    account: np.ndarray  # as the actor takes it
+    action: np.ndarray
+    reward: np.ndarray  # of the next step alone
+    profitable: bool  # whether the whole trajectory made money
+
+
+def account_input(before: np.ndarray, now: np.ndarray) -> np.ndarray:
+    """The actor's 12 inputs, from the stored accounts of two consecutive steps."""
+    (old_balance, old_equity), (balance, equity, buy, sell, *profits, time) = before[:2].tolist(), now.tolist()
+    if not old_balance or not old_equity or not math.isfinite(time):
+        return np.full(12, np.nan)
+    turn = 2 * math.pi * time
+    changes = [(balance - old_balance) / old_balance, equity / old_balance, (equity - old_equity) / old_equity]
+    clock = [math.sin(turn / YEAR), math.cos(turn / MONTH), math.sin(turn / WEEK), math.sin(turn / DAY)]
+    return np.array([*changes, buy, sell, *(profit / old_balance for profit in profits), *clock])
+
+
+def GetProbTrajectories(first_rewards: np.ndarray) -> np.ndarray:
+    """Cumulative probabilities, which favour the trajectories that earned most."""
+    with np.errstate(all="ignore"):
+        earned = first_rewards.sum(axis=1, dtype=np.float32)
+        earned[~np.isfinite(earned)] = np.finfo(np.float32).min
+        best = earned.max()
+        low = earned.min() - np.float32(0.1) * abs(best)
+        weights = np.ones_like(earned)
+        if best > low:
+            scale = np.float32(np.percentile(earned, 80)) - best or np.float32(-1)
+            place = (earned - low) / (best - low)
+            weights = np.nan_to_num(place / (place + np.float32(0.9)) * np.exp(abs(earned - best) / scale))
+        return np.cumsum(weights / weights.sum() if weights.any() else np.full_like(earned, 1 / len(earned)))
+
+
+class Replay:
+    """`ahead` is the forecast that the loop leaves room for at the end of a trajectory."""
+
+    def __init__(self, trajectories: Trajectories, random: Random, ahead: int, skips_blank_states: bool) -> None:
+        self._trajectories, self._random = trajectories, random
+        self._ahead, self._skips_blank, self._warned = ahead, skips_blank_states, False
+        self._room = [len(trajectory) - 2 - ahead for trajectory in trajectories]
+        no_rewards = np.zeros(trajectories.sizes["rewards"], np.float32)
+        self._first_rewards = np.array([steps["rewards"][0] if len(steps) else no_rewards for steps in trajectories])
+        self._cumulative = GetProbTrajectories(self._first_rewards)
+        if short := [str(number) for number, room in enumerate(self._room) if room < 2]:
+            need = f"too short to sample, which takes {ahead + 4} steps"
+            if len(short) == len(trajectories):
+                raise InputError(f"{trajectories.path}: every trajectory is {need}")
+            warn(f"{trajectories.path}: {len(short)} trajectories are {need}: {', '.join(short[:10])}")
+
+    def draw(self) -> Step:
+        for _ in range(MOST_REDRAWS):
+            pick, a, b = self._random.MathRand(3).tolist()
+            number = min(int(self._cumulative.searchsorted(np.float32(pick / RAND_MAX))), len(self._room) - 1)
+            index = int(a * b / RAND_MAX**2 * self._room[number])
+            if index > 0 and (step := self.step(number, index)) and (step.state.any() or not self._skips_blank):
+                return step
+        problem = "the states are all zero or not finite, or the likeliest trajectories are too short"
+        raise InputError(f"{self._trajectories.path}: {MOST_REDRAWS} draws gave no step to train on; {problem}")
+
+    def step(self, number: int, index: int) -> Step | None:
+        """None for a step that holds a non-finite value, which the experts' Research can let in."""
+        steps = self._trajectories.steps(number, index - 1, 2 + max(self._ahead, 2))
+        states, accounts, rewards = steps["state"], steps["account"], steps["rewards"]
+        with np.errstate(all="ignore"):
+            account, reward = account_input(accounts[0], accounts[1]), rewards[2] - rewards[3] * DISCOUNT
+            parts = (states[1], states[1 + self._ahead], account, steps["action"][1], reward)
+            if np.isfinite(np.concatenate(parts, dtype=np.float32)).all():
+                return Step(*parts, profitable=bool(self._first_rewards[number, 0] > 0))
+        if not self._warned:
+            self._warned = True
+            warn(f"{self._trajectories.path}: trajectory {number}, step {index} is not finite; such steps are skipped")
+        return None
