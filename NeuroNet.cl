@@ -85,8 +85,7 @@ typedef struct {
 typedef struct {
   int first, last;
   local real *shared;
-  global int *fault;
-  int site;
+  int *unsound;  // this lane has met an infinity or a NaN
   Constants constants;
 } Task;
 
@@ -96,28 +95,56 @@ typedef struct {
 #define COLUMNS const Task task   // likewise, and a task should be wide
 #define ROWS const Task task      // all lanes work on each item in turn
 
+// On a GPU, small code is fast code here: most of it runs once a launch. And a lane waits for each read that it uses,
+// so SUM_OVER issues eight before it adds any.
 #if LANES == 1
 #define LANE 0
 #define SYNC
+#define ROUTINE INLINE
+#define SUM_OVER(sum, i, from, to, step, term) \
+  for (int i = from; i < (to); i += step) sum += term
 #else
 #define LANE ((int)get_local_id(0))
 #define SYNC barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define ROUTINE static __attribute__((noinline))
+#define SUM_OVER(sum, i, from, to, step, term)                        \
+  _Pragma("nounroll") for (int batch = from; batch < (to); batch += 8 * (step)) \
+  _Pragma("unroll") for (int nth = 0; nth < 8; nth++) {               \
+    const int i = min(batch + nth * (step), (to) - 1);                \
+    sum += (term) * (batch + nth * (step) < (to));                    \
+  }
 #endif
 
-#define EACH(i, count) for (int i = LANE; i < (count); i += LANES)
-#define EACH_ELEMENT(i) for (int i = task.first + LANE; i < task.last; i += LANES)
-#define EACH_ROW(i) for (int i = task.first; i < task.last; i++)
+#if LANES == 1
+#define EACH_OF(i, from, to) for (int i = from; i < (to); i++)
+#else
+#define EACH_OF(i, from, to) _Pragma("nounroll") for (int i = (from) + LANE; i < (to); i += LANES)
+#endif
+#define EACH(i, count) EACH_OF(i, 0, count)
+// For each i below `count`: `type value = read`, then the statement. A lane reads six values before it uses any.
+#define IN_BATCHES(i, count, type, value, read, statement)                      \
+  _Pragma("nounroll") for (int batch = LANE; batch < (count); batch += 6 * LANES) { \
+    type ahead[6];                                                              \
+    _Pragma("unroll") for (int nth = 0; nth < 6; nth++) {                       \
+      const int i = batch + nth * LANES < (count) ? batch + nth * LANES : batch; \
+      ahead[nth] = read;                                                        \
+    }                                                                           \
+    _Pragma("unroll") for (int nth = 0; nth < 6; nth++) {                       \
+      const int i = batch + nth * LANES;                                        \
+      const type value = ahead[nth];                                            \
+      if (i < (count)) statement;                                               \
+    }                                                                           \
+  }
+#define EACH_ELEMENT(i) EACH_OF(i, task.first, task.last)
+#define EACH_ROW(i) _Pragma("nounroll") for (int i = task.first; i < task.last; i++)
 
 // ---------------------------------------------------------------------------------------------------------------------
 // Single numbers
 
 INLINE int is_finite(real x) { return fabs(x) <= REAL_MAX; }
 
-// Only the first fault is kept: its site names the layer.
-INLINE void report_fault(const Task task) { atomic_cmpxchg(task.fault, 0, task.site); }
-
 INLINE real checked(const Task task, real x) {
-  if (!is_finite(x)) report_fault(task);
+  *task.unsound |= !is_finite(x);
   return x;
 }
 
@@ -125,19 +152,18 @@ INLINE real within(real x, real low, real high) { return x < low ? low : x > hig
 
 INLINE real sign_of(real x) { return x > 0 ? ONE : x < 0 ? -ONE : ZERO; }
 
-INLINE real sigmoid(real x) { return 1 / (1 + exp(-within(x, -20, 20))); }
+ROUTINE real sigmoid(real x) { return 1 / (1 + exp(-within(x, -20, 20))); }
 
-INLINE real leaky(real x) { return x < 0 ? x * REAL(0.01) : x; }
+INLINE real leaky(real x) { return x * REAL(0.01) > x ? x * REAL(0.01) : x; }
+
+ROUTINE real curved(real x, int activation) {
+  if (activation == TANH) return tanh(x);
+  if (activation == SOFTPLUS) return x >= 20 ? ONE : x <= -20 ? ZERO : log(1 + exp(x));
+  return activation == GELU ? x * sigmoid(REAL(1.702) * x) : sigmoid(x);
+}
 
 INLINE real activate(real x, int activation) {
-  switch (activation) {
-    case TANH: return tanh(x);
-    case SIGMOID: return sigmoid(x);
-    case LRELU: return leaky(x);
-    case SOFTPLUS: return x >= 20 ? ONE : x <= -20 ? ZERO : log(1 + exp(x));
-    case GELU: return x * sigmoid(REAL(1.702) * x);
-  }
-  return x;
+  return activation == NONE ? x : activation == LRELU ? leaky(x) : curved(x, activation);
 }
 
 // The slope of tanh or the sigmoid, from its output.
@@ -184,9 +210,11 @@ INLINE real moved(const Constants c, real weight, real delta, int clamps_idle) {
 }
 
 // Adam in its two forms: with l1 and l2 decay, or with bounded moments.
-INLINE Weight adam(const Constants c, Weight w, real gradient, real rate, int decays) {
+INLINE Weight adam(const Task task, Weight w, real gradient, real rate, int decays) {
+  const Constants c = task.constants;
   w.first = c.b1 * w.first + (1 - c.b1) * gradient;
   w.second = c.b2 * w.second + (1 - c.b2) * (gradient * gradient);
+  checked(task, w.value + w.first + w.second);
   if (decays) {
     const real decay = c.l1 * sign_of(w.value) + c.l2 * w.value;
     w.value = moved(c, w.value, rate * (w.first / (sqrt(w.second) + REAL(1e-37)) - decay), 0);
@@ -198,14 +226,12 @@ INLINE Weight adam(const Constants c, Weight w, real gradient, real rate, int de
   return w;
 }
 
-INLINE int is_sound(Weight w, real gradient) { return is_finite(w.value + w.first + w.second + gradient); }
-
+// Adam in place on one weight.
 INLINE void adam_at(const Task task, global real *weights, global real *first, global real *second, int at,
                     real gradient, real rate, int decays) {
   const Weight old = {weights[at], first[at], second[at]};
-  const Weight w = adam(task.constants, old, gradient, rate, decays);
+  const Weight w = adam(task, old, gradient, rate, decays);
   weights[at] = w.value, first[at] = w.first, second[at] = w.second;
-  if (!is_sound(w, gradient)) report_fault(task);
 }
 
 INLINE void momentum_at(const Task task, global real *weights, global real *deltas, int at, real step) {
@@ -217,14 +243,14 @@ INLINE void momentum_at(const Task task, global real *weights, global real *delt
 // ---------------------------------------------------------------------------------------------------------------------
 // Work that a whole group does together. Each of these returns with its results visible to all lanes.
 
-INLINE real group_total(const Task task, real x, int largest) {
+ROUTINE real group_total(local real *part, real x, int largest) {
 #if LANES > 1
-  local real *part = task.shared, *sixteenth = task.shared + LANES;
+  local real *sixteenth = part + LANES;
   SYNC;
   part[LANE] = x;
   SYNC;
   if (LANE < 16) {
-    for (int i = LANE + 16; i < LANES; i += 16) x = largest ? fmax(x, part[i]) : x + part[i];
+    for (int i = 16; i < LANES; i += 16) x = largest ? fmax(x, part[LANE + i]) : x + part[LANE + i];
     sixteenth[LANE] = x;
   }
   SYNC;
@@ -234,17 +260,18 @@ INLINE real group_total(const Task task, real x, int largest) {
   return x;
 }
 
-INLINE real group_sum(const Task task, real x) { return group_total(task, x, 0); }
+INLINE real group_sum(const Task task, real x) { return group_total(task.shared, x, 0); }
 
-INLINE real group_max(const Task task, real x) { return group_total(task, x, 1); }
+INLINE real group_max(const Task task, real x) { return group_total(task.shared, x, 1); }
 
 // dest[r] = matrix[r, :length] . x, plus matrix[r, length] if biased.
-INLINE void row_dots(const Task task, global real *dest, global const real *matrix, int stride, global const real *x,
+ROUTINE void row_dots(local real *shared, global real *dest, global const real *matrix, int stride, global const real *x,
                      int rows, int length, int biased) {
 #if LANES == 1
   for (int row = 0; row < rows; row += 4) {
     global const real *line[4];
     real8 sums[4];
+#pragma unroll
     for (int j = 0; j < 4; j++) line[j] = matrix + min(row + j, rows - 1) * stride, sums[j] = 0;
     const int whole = length & ~7;
     for (int at = 0; at < whole; at += 8) {
@@ -277,20 +304,23 @@ INLINE void row_dots(const Task task, global real *dest, global const real *matr
         line[j] = matrix + (top + min(row + j, count - 1)) * stride;
         sums[j] = biased && member == 0 ? line[j][length] : ZERO;
       }
-#pragma unroll 4
-      for (int at = member; at < length; at += team) {
-        const real value = x[at];
+#pragma nounroll
+      for (int batch = member; batch < length; batch += 4 * team) {
 #pragma unroll
-        for (int j = 0; j < 4; j++) sums[j] += line[j][at] * value;
+        for (int n = 0; n < 4; n++) {
+          const int at = min(batch + n * team, length - 1);
+          const real value = x[at] * (batch + n * team < length);
+#pragma unroll
+          for (int j = 0; j < 4; j++) sums[j] += line[j][at] * value;
+        }
       }
 #pragma unroll
-      for (int j = 0; j < 4; j++) task.shared[(row + j) * (team + 1) + member] = sums[j];
+      for (int j = 0; j < 4; j++) shared[(row + j) * (team + 1) + member] = sums[j];
     }
     SYNC;
     EACH(row, count) {
       real sum = 0;
-#pragma unroll 8
-      for (int i = 0; i < team; i++) sum += task.shared[row * (team + 1) + i];
+      SUM_OVER(sum, i, 0, team, 1, shared[row * (team + 1) + i]);
       dest[top + row] = sum;
     }
   }
@@ -301,13 +331,14 @@ INLINE void row_dots(const Task task, global real *dest, global const real *matr
 INLINE int row_start(int row, int stride, int skewed) { return skewed ? (row & ~3) * stride + (row & 3) : row * stride; }
 
 // dest[c] = sum over r of factors[r * spacing] * matrix[r, c].
-INLINE void column_dots(const Task task, global real *dest, global const real *matrix, int stride,
+ROUTINE void column_dots(local real *shared, global real *dest, global const real *matrix, int stride,
                         global const real *factors, int spacing, int rows, int columns, int skewed) {
 #if LANES == 1
   for (int column = 0; column < columns; column++) dest[column] = 0;
   for (int row = 0; row < rows; row += 4) {
     global const real *line[4];
     real factor[4];
+#pragma unroll
     for (int j = 0; j < 4; j++) {
       line[j] = matrix + row_start(min(row + j, rows - 1), stride, skewed);
       factor[j] = row + j < rows ? factors[(row + j) * spacing] : ZERO;
@@ -320,6 +351,7 @@ INLINE void column_dots(const Task task, global real *dest, global const real *m
       vstore8(sum, 0, dest + at);
     }
     for (; at < columns; at++)
+#pragma unroll
       for (int j = 0; j < 4; j++) dest[at] += factor[j] * line[j][at];
   }
 #else
@@ -330,16 +362,19 @@ INLINE void column_dots(const Task task, global real *dest, global const real *m
   for (int left = 0; left < columns; left += width) {
     const int column = left + (LANE & (width - 1));
     real sum = 0;
-    if (column < columns) {
-#pragma unroll 16
-      for (int row = LANE >> shift; row < rows; row += slices)
-        sum += factors[row * spacing] * matrix[row_start(row, stride, skewed) + column];
+#pragma nounroll
+    for (int batch = column < columns ? LANE >> shift : rows; batch < rows; batch += 16 * slices) {
+#pragma unroll
+      for (int n = 0; n < 16; n++) {
+        const int row = min(batch + n * slices, rows - 1);
+        sum += factors[row * spacing] * (batch + n * slices < rows) * matrix[row_start(row, stride, skewed) + column];
+      }
     }
     SYNC;
-    task.shared[LANE] = sum;
+    shared[LANE] = sum;
     SYNC;
     if (LANE < width && column < columns) {
-      for (int slice = 1; slice < slices; slice++) sum += task.shared[slice * width + LANE];
+      SUM_OVER(sum, slice, 1, slices, 1, shared[slice * width + LANE]);
       dest[column] = sum;
     }
   }
@@ -374,89 +409,109 @@ INLINE Tile tile_number(int number, int rows, int columns) {
 }
 
 // Runs a statement for each result of a tile, with `product` at hand, and `row` and `column` in the whole matrix.
-#define EACH_RESULT(tile, statement)                                        \
-  EACH(cell, tile.rows * TILE) if (cell % TILE < tile.columns) {            \
+#if LANES == 1
+#define EACH_RESULT(tile, statement)                                                   \
+  EACH_OF(row, tile.top, tile.top + tile.rows) EACH_OF(column, tile.left, tile.left + tile.columns) { \
+    const real product = task.shared[(row - tile.top) * TILE + column - tile.left];    \
+    statement;                                                                         \
+  }
+#else
+#define EACH_RESULT(tile, statement)                                          \
+  EACH(cell, tile.rows * TILE) if (cell % TILE < tile.columns) {              \
     const int row = tile.top + cell / TILE, column = tile.left + cell % TILE; \
-    const real product = task.shared[cell];                                 \
-    statement;                                                              \
+    const real product = task.shared[cell];                                   \
+    statement;                                                                \
   }
 
-#if LANES > 1
 #define PITCH (TILE + 4)
 #define FETCHES (TILE * DEPTH / LANES)
 
-// A lane's j-th share of a TILE x DEPTH block. Neighbouring lanes read neighbouring memory.
-INLINE int2 share_of(const Factor f, int j) {
-  const int n = LANE + j * LANES;
-  return f.along == 1 ? (int2)(n / DEPTH, n % DEPTH) : (int2)(n % TILE, n / TILE);
+// A lane's share of a factor's TILE x DEPTH blocks: FETCHES evenly spaced elements of each, chosen so that
+// neighbouring lanes read neighbouring memory.
+typedef struct {
+  global const real *at;
+  int i, k, down, on, along;
+} Share;
+
+INLINE Share share_of(const Factor f, int first) {
+  const int sideways = f.across == 1, i = sideways ? LANE % TILE : LANE / DEPTH, k = sideways ? LANE / TILE : LANE % DEPTH;
+  const Share made = {f.at + (first + i) * f.across + k * f.along, i, k, sideways ? 0 : LANES / DEPTH,
+                      sideways ? LANES / TILE : 0, f.along};
+  return made;
 }
 
-INLINE void fetch(real *values, const Factor f, int first, int count, int from, int depth, int ones) {
+INLINE void fetch(real *values, const Share s, int across, int count, int from, int depth, int all_ones) {
+  const int inside = s.i >= count || from + s.k >= depth ? 0
+                     : s.on ? (depth - from - s.k - 1) / (LANES / TILE) + 1
+                            : (count - s.i - 1) / (LANES / DEPTH) + 1;
+  const int read = all_ones ? 0 : inside, step = s.down * across + s.on * s.along;
 #pragma unroll
-  for (int j = 0; j < FETCHES; j++) {
-    const int2 at = share_of(f, j) + (int2)(first, from);
-    const int inside = at.x < first + count && at.y < depth;
-    values[j] = inside && at.x != ones ? f.at[at.x * f.across + at.y * f.along] : inside ? ONE : ZERO;
-  }
+  for (int j = 0; j < FETCHES; j++) values[j] = j < read ? s.at[from * s.along + j * step] : ONE;
+}
+
+INLINE void stage(local real *block, const real *values, const Share s) {
+#pragma unroll
+  for (int j = 0; j < FETCHES; j++) block[s.k * PITCH + s.i + j * (s.on * PITCH + s.down)] = values[j];
 }
 #endif
 
-// Leaves a(row, :) . b(column, :) in local memory, for EACH_RESULT. Column `ones` of b is all ones; -1 for none.
-INLINE void multiply(const Task task, const Tile tile, const Factor a, const Factor b, int depth, int ones) {
+// `multiply` with its structures spelt out, so that they travel in registers.
+ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int columns, global const real *a_at,
+                            int a_across, int a_along, global const real *b_at, int b_across, int b_along, int depth,
+                            int ones) {
+  const Tile tile = {top, left, rows, columns};
+  const Factor a = {a_at, a_across, a_along}, b = {b_at, b_across, b_along};
 #if LANES == 1
-  local real *results = task.shared, *packed = task.shared + TILE * TILE;
+  local real *packed = shared + TILE * TILE;
   for (int from = 0; from < depth; from += DEPTH) {
-    const int count = min(DEPTH, depth - from);
+    const int count = min(DEPTH, depth - from), stored = tile.columns - (ones == tile.left + tile.columns - 1);
     global const real *block = b.at + tile.left * b.across + from * b.along;
-    if (b.across == 1 && tile.columns == TILE && ones != tile.left + TILE - 1) {
+    if (b.across == 1 && stored == TILE) {
       for (int k = 0; k < count; k++)
-        for (int h = 0; h < 2; h++) vstore16(vload16(h, block + k * b.along), 2 * k + h, packed);
+        vstore16(vload16(0, block + k * b.along), 2 * k, packed), vstore16(vload16(1, block + k * b.along), 2 * k + 1, packed);
     } else {
-      for (int k = 0; k < 2 * count; k++) vstore16((real16)0, k, packed);
-      for (int c = 0; c < tile.columns; c++)
-        for (int k = 0; k < count; k++) packed[k * TILE + c] = tile.left + c == ones ? ONE : block[c * b.across + k * b.along];
+      for (int k = 0; k < 2 * count; k++) vstore16((real16)1, k, packed);
+      for (int c = 0; c < stored; c++)
+#pragma clang loop vectorize(disable) unroll_count(4)
+        for (int k = 0; k < count; k++) packed[k * TILE + c] = block[c * b.across + k * b.along];
     }
-    for (int row = 0; row < tile.rows; row += 4) {
-      global const real *line[4];
-      real16 sums[8];
-#pragma unroll
-      for (int j = 0; j < 8; j++) sums[j] = from ? vload16(2 * row + j, results) : (real16)0;
-#pragma unroll
-      for (int j = 0; j < 4; j++) line[j] = a.at + (tile.top + min(row + j, tile.rows - 1)) * a.across + from * a.along;
-      for (int k = 0; k < count; k++) {
-        const real16 left = vload16(2 * k, packed), right = vload16(2 * k + 1, packed);
-#pragma unroll
-        for (int j = 0; j < 4; j++) {
-          const real value = line[j][k * a.along];
-          sums[2 * j] += value * left, sums[2 * j + 1] += value * right;
-        }
-      }
-#pragma unroll
-      for (int j = 0; j < 8; j++) vstore16(sums[j], 2 * row + j, results);
+    // Four rows at a time, against both halves of the tile or, where it is narrow, one.
+#define MULTIPLY_ROWS(halves)                                                                          \
+    for (int row = 0; row < tile.rows; row += 4) {                                                     \
+      global const real *line[4];                                                                      \
+      real16 sums[4][halves];                                                                          \
+      _Pragma("unroll") for (int j = 0; j < 4; j++) {                                                  \
+        line[j] = a.at + (tile.top + min(row + j, tile.rows - 1)) * a.across + from * a.along;         \
+        _Pragma("unroll") for (int h = 0; h < halves; h++) sums[j][h] = from ? vload16(2 * (row + j) + h, shared) : (real16)0; \
+      }                                                                                                \
+      for (long k = 0; k < count; k++)                                                                 \
+        _Pragma("unroll") for (int j = 0; j < 4; j++)                                                  \
+          _Pragma("unroll") for (int h = 0; h < halves; h++) sums[j][h] += line[j][k * a.along] * vload16(2 * k + h, packed); \
+      _Pragma("unroll") for (int j = 0; j < 4; j++)                                                    \
+        _Pragma("unroll") for (int h = 0; h < halves; h++) vstore16(sums[j][h], 2 * (row + j) + h, shared);              \
     }
+    if (tile.columns > 16) MULTIPLY_ROWS(2) else MULTIPLY_ROWS(1)
   }
 #else
   // 64 lanes cover the tile with 4 x 4 results each; further sets of 64 take other values of k.
   const int slices = LANES / 64, slice = LANE / 64, down = LANE % 64 / 8, across = LANE % 8;
-  local real *a_block = task.shared, *b_block = task.shared + DEPTH * PITCH;
+  const Share of_a = share_of(a, tile.top), of_b = share_of(b, tile.left);
+  local real *a_block = shared, *b_block = shared + DEPTH * PITCH;
   real a_next[FETCHES], b_next[FETCHES];
   real4 sums[4] = {(real4)0, (real4)0, (real4)0, (real4)0};
-  fetch(a_next, a, tile.top, tile.rows, 0, depth, -1);
-  fetch(b_next, b, tile.left, tile.columns, 0, depth, ones);
-  for (int from = 0; from < depth; from += DEPTH) {
-    SYNC;
-#pragma unroll
-    for (int j = 0; j < FETCHES; j++) {
-      a_block[share_of(a, j).y * PITCH + share_of(a, j).x] = a_next[j];
-      b_block[share_of(b, j).y * PITCH + share_of(b, j).x] = b_next[j];
+  // Each turn stages the block that the one before has fetched, so that reading and multiplying overlap.
+#pragma nounroll
+  for (int from = -DEPTH; from < depth; from += DEPTH) {
+    if (from >= 0) {
+      SYNC;
+      stage(a_block, a_next, of_a);
+      stage(b_block, b_next, of_b);
+      SYNC;
     }
-    SYNC;
-    if (from + DEPTH < depth) {
-      fetch(a_next, a, tile.top, tile.rows, from + DEPTH, depth, -1);
-      fetch(b_next, b, tile.left, tile.columns, from + DEPTH, depth, ones);
-    }
-    const int count = 4 * down < tile.rows ? min(DEPTH, depth - from) : 0;
-#pragma unroll 4
+    fetch(a_next, of_a, a.across, tile.rows, from + DEPTH, depth, 0);
+    fetch(b_next, of_b, b.across, tile.columns, from + DEPTH, depth, tile.left + of_b.i == ones);
+    const int count = from >= 0 && 4 * down < tile.rows ? min(DEPTH, depth - from) : 0;
+#pragma unroll 2
     for (int k = slice; k < count; k += slices) {
       const real4 as = ((local real4 *)(a_block + k * PITCH))[down], bs = ((local real4 *)(b_block + k * PITCH))[across];
       sums[0] += as.x * bs, sums[1] += as.y * bs, sums[2] += as.z * bs, sums[3] += as.w * bs;
@@ -464,14 +519,26 @@ INLINE void multiply(const Task task, const Tile tile, const Factor a, const Fac
   }
   SYNC;
 #pragma unroll
-  for (int j = 0; j < 4; j++) ((local real4 *)(task.shared + (slice * TILE + 4 * down + j) * TILE))[across] = sums[j];
+  for (int j = 0; j < 4; j++) ((local real4 *)(shared + (slice * TILE + 4 * down + j) * TILE))[across] = sums[j];
   SYNC;
   EACH(cell, tile.rows * TILE) {
-    real sum = task.shared[cell];
-    for (int other = 1; other < slices; other++) sum += task.shared[other * TILE * TILE + cell];
-    task.shared[cell] = sum;
+    real sum = shared[cell];
+    for (int other = 1; other < slices; other++) sum += shared[other * TILE * TILE + cell];
+    shared[cell] = sum;
   }
 #endif
+}
+
+// Leaves a(row, :) . b(column, :) in local memory, for EACH_RESULT.
+// Column `ones` of b is all ones, which needs b.across to be 1; -1 for none.
+INLINE void multiply(local real *shared, const Tile t, const Factor a, const Factor b, int depth, int ones) {
+  multiply_spelt(shared, t.top, t.left, t.rows, t.columns, a.at, a.across, a.along, b.at, b.across, b.along, depth, ones);
+}
+
+// Adam on a tile of weights, `width` to a row, whose gradients `multiply` has just made.
+INLINE void adam_on_tile(const Task task, const Tile tile, global real *restrict weights, global real *restrict first,
+                         global real *restrict second, int width, real rate, int decays) {
+  EACH_RESULT(tile, adam_at(task, weights, first, second, row * width + column, product, rate, decays));
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -502,14 +569,7 @@ KERNEL Transpose(ELEMENTS, global const real *in, global real *out, int rows, in
 
 // Item: four values, read and written back. The benchmark's measure of the memory's speed.
 KERNEL Stream(ELEMENTS, global real4 *values) {
-  for (int i = task.first + LANE; i < task.last; i += 4 * LANES) {
-    real4 batch[4];
-#pragma unroll
-    for (int j = 0; j < 4; j++) batch[j] = i + j * LANES < task.last ? values[i + j * LANES] : (real4)0;
-#pragma unroll
-    for (int j = 0; j < 4; j++)
-      if (i + j * LANES < task.last) values[i + j * LANES] = -batch[j];
-  }
+  IN_BATCHES(i, task.last - task.first, real4, value, values[task.first + i], values[task.first + i] = -value);
 }
 
 // b^t, rounded as if it had been computed exactly: 1 - b2^t has few digits to lose.
@@ -550,64 +610,35 @@ KERNEL DeActivation(ELEMENTS, global const real *in, global real *in_g, global c
 // ---------------------------------------------------------------------------------------------------------------------
 // Normalising to mean 0 and deviation 1
 
-// Stores (a + b) * multiplier in out[from:to], as far as `summed`; gives that stretch's mean and squared deviations.
-INLINE void sum_and_measure(const Task task, global const real *a, global const real *b, global real *out, int from,
-                            int to, int summed, real multiplier, real *mean, real *squares) {
-  real sum = 0, spread = 0;
-  for (int i = from + LANE; i < to; i += 4 * LANES) {
-    real values[4];
-#pragma unroll
-    for (int j = 0; j < 4; j++) {
-      const int at = i + j * LANES;
-      values[j] = at >= to ? ZERO : at < summed ? (a[at] + b[at]) * multiplier : out[at];
-    }
-#pragma unroll
-    for (int j = 0; j < 4; j++)
-      if (i + j * LANES < to) out[i + j * LANES] = values[j];
-    sum += (values[0] + values[1]) + (values[2] + values[3]);
-  }
-  *mean = group_sum(task, sum) / (to - from);
-#pragma unroll 4
-  for (int i = from + LANE; i < to; i += LANES) spread += (out[i] - *mean) * (out[i] - *mean);
-  *squares = group_sum(task, spread);
-}
-
-INLINE void standardise(const Task task, global real *values, int from, int to, real mean, real variance) {
-  const real deviation = sqrt(checked(task, variance)), divisor = deviation > NORMALIZE_FLOOR ? deviation : ONE;
-#pragma unroll 4
-  for (int i = from + LANE; i < to; i += LANES) values[i] = (values[i] - mean) / divisor;
-}
-
 // Item: a row of `out`, `dimension` long. The first `summed` elements of `out` are first set to (a + b) * multiplier.
+// One group does even a very long row: sharing it out would take a second launch, which costs more.
 KERNEL Normalize(ROWS, global const real *a, global const real *b, global real *out, int dimension, int summed,
                  real multiplier) {
   EACH_ROW(row) {
-    real mean, squares;
-    sum_and_measure(task, a, b, out, row * dimension, (row + 1) * dimension, summed, multiplier, &mean, &squares);
-    standardise(task, out, row * dimension, (row + 1) * dimension, mean, squares / dimension);
-  }
-}
+    const int from = row * dimension, to = from + dimension;
+    const int fours = from % 4 || (summed > from && summed < to) ? 0 : dimension / 4, rest = from + 4 * fours;
+    global const real4 *a4 = (global const real4 *)a + from / 4, *b4 = (global const real4 *)b + from / 4;
+    global real4 *out4 = (global real4 *)out + from / 4;
 
-// Normalize for one long row, in two stages. Item: a block of it. `moments` is blocks x (mean, squared deviations).
-KERNEL MeasureBlocks(ROWS, global const real *a, global const real *b, global real *out, global real *moments,
-                     int total, int block, int summed, real multiplier) {
-  EACH_ROW(i) {
-    real mean, squares;
-    sum_and_measure(task, a, b, out, i * block, min(total, (i + 1) * block), summed, multiplier, &mean, &squares);
-    if (LANE == 0) moments[2 * i] = mean, moments[2 * i + 1] = squares;
+    // Each lane measures its values from the first of them, which keeps the squares small.
+    const int own = min(from + (fours ? 4 * LANE : LANE), to - 1);
+    const real origin = own < summed ? (a[own] + b[own]) * multiplier : out[own];
+    real4 sums = 0, squares = 0;
+    real count = 0;
+    SYNC;
+    IN_BATCHES(i, fours, real4, value, summed > from ? (a4[i] + b4[i]) * multiplier : out4[i],
+               (out4[i] = value, sums += value - origin, squares += (value - origin) * (value - origin), count += 4));
+    EACH_OF(i, rest, to) {
+      const real value = out[i] = i < summed ? (a[i] + b[i]) * multiplier : out[i];
+      sums.x += value - origin, squares.x += (value - origin) * (value - origin), count++;
+    }
+    const real sum = dot(sums, (real4)1), mean = group_sum(task, sum + count * origin) / dimension, apart = origin - mean;
+    const real spread = group_sum(task, dot(squares, (real4)1) + apart * (2 * sum + count * apart));
+    const real deviation = sqrt(fmax(checked(task, spread), ZERO) / dimension);
+    const real scale = deviation > NORMALIZE_FLOOR ? 1 / deviation : ONE;
+    IN_BATCHES(i, fours, real4, value, out4[i], out4[i] = (value - mean) * scale);
+    EACH_OF(i, rest, to) out[i] = (out[i] - mean) * scale;
   }
-}
-
-KERNEL NormalizeBlocks(ROWS, global real *out, global const real *moments, int total, int block) {
-  const int blocks = (total + block - 1) / block;
-  real sum = 0, squares = 0;
-  EACH(i, blocks) sum += moments[2 * i] * min(block, total - i * block);
-  const real mean = group_sum(task, sum) / total;
-  EACH(i, blocks) {
-    const real apart = moments[2 * i] - mean;
-    squares += moments[2 * i + 1] + apart * apart * min(block, total - i * block);
-  }
-  standardise(task, out, task.first * block, min(total, task.last * block), mean, group_sum(task, squares) / total);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -661,7 +692,7 @@ KERNEL CalcOutputGradient(ELEMENTS, global const real *target, global const real
 KERNEL FeedForward(ELEMENTS, global const real *weights, global const real *in, global real *out, int inputs,
                    int outputs, int activation) {
   const int top = 4 * task.first, rows = min(outputs, 4 * task.last) - top;
-  row_dots(task, out + top, weights + top * (inputs + 1), inputs + 1, in, rows, inputs, 1);
+  row_dots(task.shared, out + top, weights + top * (inputs + 1), inputs + 1, in, rows, inputs, 1);
   EACH(i, rows) {
     const real sum = checked(task, out[top + i]);
     out[top + i] = activation == SIGMOID && !DENSE_SIGMOID_BOUNDED ? 1 / (1 + exp(-sum)) : activate(sum, activation);
@@ -671,7 +702,7 @@ KERNEL FeedForward(ELEMENTS, global const real *weights, global const real *in, 
 // Item: an input. Input i has column `skipped` + i of the weights.
 KERNEL CalcHiddenGradient(COLUMNS, global const real *weights, global const real *out_g, global const real *in,
                           global real *in_g, int width, int skipped, int outputs, int activation) {
-  column_dots(task, in_g + task.first, weights + skipped + task.first, width, out_g, 1, outputs, task.last - task.first,
+  column_dots(task.shared, in_g + task.first, weights + skipped + task.first, width, out_g, 1, outputs, task.last - task.first,
               DENSE_GRADIENT_SKEWED);
   EACH_ELEMENT(i) in_g[i] = deactivate(task, in_g[i], in[i], activation, DENSE_SLOPE);
 }
@@ -691,49 +722,42 @@ KERNEL UpdateWeightsAdam(ELEMENTS, global real *restrict weights, global const r
                          global real *restrict first, global real *restrict second, global const real *rate,
                          int inputs, int with_bias) {
   const real step = rate[0];
-  int sound = 1;
 #if LANES == 1
   for (int row = task.first / (inputs + 1); row * (inputs + 1) < task.last; row++) {
-    const int start = row * (inputs + 1), bias = start + inputs, stop = min(task.last, bias);
+    const int start = row * (inputs + 1), bias = start + inputs;
     const real g = out_g[row];
-    for (int i = max(task.first, start); i < stop; i++) {
-      const Weight old = {weights[i], first[i], second[i]};
-      const Weight w = adam(task.constants, old, g * in[i - start], step, DENSE_ADAM_DECAYS);
-      weights[i] = w.value, first[i] = w.first, second[i] = w.second;
-      sound &= is_sound(w, g);
-    }
+    EACH_OF(i, max(task.first, start), min(task.last, bias))
+      adam_at(task, weights, first, second, i, g * in[i - start], step, DENSE_ADAM_DECAYS);
     if (with_bias && bias < task.last) adam_at(task, weights, first, second, bias, g, step, DENSE_ADAM_DECAYS);
   }
 #else
   // All of a batch is read before any of it is used, which keeps enough bytes in flight.
   enum { BATCH = 8 };
-  const int rows_on = LANES / (inputs + 1), columns_on = LANES % (inputs + 1);
+  const int rows_on = LANES / (inputs + 1), columns_on = LANES % (inputs + 1), last_row = (task.last - 1) / (inputs + 1);
   int row = (task.first + LANE) / (inputs + 1), column = task.first + LANE - row * (inputs + 1);
+#pragma nounroll
   for (int i = task.first + LANE; i < task.last; i += BATCH * LANES) {
     Weight old[BATCH];
     real gradients[BATCH];
     int wanted = 0;
 #pragma unroll
     for (int j = 0; j < BATCH; j++) {
-      const int at = i + j * LANES;
-      if (at < task.last && (column < inputs || with_bias)) {
-        old[j].value = weights[at], old[j].first = first[at], old[j].second = second[at];
-        gradients[j] = out_g[row] * (column < inputs ? in[column] : ONE);
-        wanted |= 1 << j;
-      }
+      const int inside = i + j * LANES < task.last, at = inside ? i + j * LANES : i;
+      const real input = in[min(column, inputs - 1)];
+      old[j].value = weights[at], old[j].first = first[at], old[j].second = second[at];
+      gradients[j] = out_g[min(row, last_row)] * (column < inputs ? input : ONE);
+      wanted |= (inside && (column < inputs || with_bias)) << j;
       row += rows_on, column += columns_on;
       if (column > inputs) row++, column -= inputs + 1;
     }
 #pragma unroll
     for (int j = 0; j < BATCH; j++)
       if (wanted >> j & 1) {
-        const Weight w = adam(task.constants, old[j], gradients[j], step, DENSE_ADAM_DECAYS);
+        const Weight w = adam(task, old[j], gradients[j], step, DENSE_ADAM_DECAYS);
         weights[i + j * LANES] = w.value, first[i + j * LANES] = w.first, second[i + j * LANES] = w.second;
-        sound &= is_sound(w, gradients[j]);
       }
   }
 #endif
-  if (!sound) report_fault(task);
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
@@ -764,28 +788,71 @@ KERNEL CalcInputGradientProof(ELEMENTS, global const real *in, global const real
 // filters. The Aligned and Tiles kernels need one variable, and windows that cover the input exactly once.
 
 // The original never resets its sum between filters, so each filter of a unit starts from the one before.
-INLINE void carry_and_activate(const Task task, global real *sums, int filters, int activation) {
-  const int carried = CONV_CARRIES_ACTIVATED ? activation : NONE;
-  local real *line = task.shared;
+// This does that in place for up to four units side by side, and tells whether a sum was not finite.
+#define LEAKY_STEP(sum, value) larger(sum + value, sum * REAL(0.01) + value * REAL(0.01))
+ROUTINE int carry_and_activate(local real *shared, global real *sums, int units, int filters, int activation) {
+  const int carried = CONV_CARRIES_ACTIVATED ? activation : NONE, afterwards = CONV_CARRIES_ACTIVATED ? NONE : activation;
+  int unsound = 0;
+#if LANES == 1
+#define larger(a, b) ((a) > (b) ? (a) : (b))
+  global real *a = sums, *b = a + filters * (units > 1), *c = b + filters * (units > 2), *d = c + filters * (units > 3);
+  real4 sum = 0, witness = 0;
+  for (int i = 0; i < filters; i++) {
+    const real4 value = (real4)(a[i], b[i], c[i], d[i]);
+    witness += 0 * value;
+    sum = carried == LRELU ? LEAKY_STEP(sum, value) : sum + value;
+    if (carried != NONE && carried != LRELU) {
+      sum.x = curved(sum.x, carried);
+      sum.yzw = units > 1 ? (real4)(curved(sum.y, carried), curved(sum.z, carried), curved(sum.w, carried), 0).xyz : sum.xxx;
+    }
+    a[i] = sum.x, b[i] = sum.y, c[i] = sum.z, d[i] = sum.w;
+  }
+  if (afterwards != NONE) EACH(i, units * filters) sums[i] = activate(sums[i], afterwards);
+  unsound = !is_finite(dot(witness + 0 * sum, (real4)1));
+#else
+#define larger fmax
+  const int span = units > 1 ? SHARED / 4 - 4 : SHARED, pitch = SHARED / 4 - 4;
   real sum = 0;
-  for (int from = 0; from < filters; from += SHARED) {
-    const int count = min(SHARED, filters - from);
+  for (int from = 0; from < filters; from += span) {
+    const int count = min(span, filters - from), fours = (count + 3) / 4;
     SYNC;
-#pragma unroll 4
-    EACH(i, count) line[i] = sums[from + i];
-    SYNC;
-    if (LANE == 0 && carried == NONE) {
-#pragma unroll 16
-      for (int i = 0; i < count; i++) line[i] = sum += line[i];
-    } else if (LANE == 0 && carried == LRELU) {
-#pragma unroll 16
-      for (int i = 0; i < count; i++) line[i] = sum = leaky(sum + line[i]);
-    } else if (LANE == 0) {
-      for (int i = 0; i < count; i++) line[i] = sum = activate(checked(task, sum + line[i]), carried);
+#pragma unroll 2
+    for (int i = LANE; i < 4 * fours; i += LANES) {
+      real values[4];
+#pragma unroll
+      for (int unit = 0; unit < 4; unit++) values[unit] = unit < units && i < count ? sums[unit * filters + from + i] : ZERO;
+#pragma unroll
+      for (int unit = 0; unit < 4; unit++)
+        if (unit < units) unsound |= !is_finite(shared[unit * pitch + i] = values[unit]);
     }
     SYNC;
-    EACH(i, count) sums[from + i] = activate(checked(task, line[i]), CONV_CARRIES_ACTIVATED ? NONE : activation);
+    if (LANE < units) {
+      // The next four values are read while these four are summed.
+      local real4 *line = (local real4 *)(shared + LANE * pitch);
+      real4 ahead = line[0];
+#define CARRY(step)                                                                                     \
+  _Pragma("unroll 4") for (int i = 0; i < fours; i++) {                                                 \
+    real4 v = ahead;                                                                                    \
+    ahead = line[min(i + 1, fours - 1)];                                                                \
+    v.x = step(sum, v.x), v.y = step(v.x, v.y), v.z = step(v.y, v.z), sum = v.w = step(v.z, v.w);       \
+    line[i] = v;                                                                                        \
   }
+#define PLAIN_STEP(sum, value) (sum + value)
+      if (carried == NONE) {
+        CARRY(PLAIN_STEP)
+      } else if (carried == LRELU) {
+        CARRY(LEAKY_STEP)
+      } else {
+        for (int i = LANE * pitch; i < LANE * pitch + count; i++) shared[i] = sum = curved(sum + shared[i], carried);
+      }
+      unsound |= !is_finite(sum);
+    }
+    SYNC;
+    for (int unit = 0; unit < units; unit++)
+      EACH(i, count) sums[unit * filters + from + i] = activate(shared[unit * pitch + i], afterwards);
+  }
+#endif
+  return unsound;
 }
 
 // Item: a unit of a variable. A window that the input cuts short takes the next weight for its bias.
@@ -794,9 +861,9 @@ KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in, 
   EACH_ROW(i) {
     const int variable = i / units, start = min((long)(i % units) * step, (long)inputs + 1);
     const int length = min(window, inputs - start);
-    row_dots(task, out + i * filters, weights + variable * filters * (window + 1), window + 1,
+    row_dots(task.shared, out + i * filters, weights + variable * filters * (window + 1), window + 1,
              in + variable * inputs + start, filters, max(length, 0), length >= 0);
-    carry_and_activate(task, out + i * filters, filters, activation);
+    *task.unsound |= carry_and_activate(task.shared, out + i * filters, 1, filters, activation);
   }
 }
 
@@ -805,14 +872,14 @@ KERNEL FeedForwardConvTiles(ROWS, global const real *weights, global const real 
                             int filters, int units) {
   EACH_ROW(i) {
     const Tile tile = tile_number(i, units, filters);
-    multiply(task, tile, factor(in, window, 1), factor(weights, window + 1, 1), window, -1);
+    multiply(task.shared, tile, factor(in, window, 1), factor(weights, window + 1, 1), window, -1);
     EACH_RESULT(tile, out[row * filters + column] = product + weights[column * (window + 1) + window]);
   }
 }
 
-// Item: a unit. In place.
-KERNEL CarryConv(ROWS, global real *out, int filters, int activation) {
-  EACH_ROW(i) carry_and_activate(task, out + i * filters, filters, activation);
+// Item: four units. In place.
+KERNEL CarryConv(ROWS, global real *out, int filters, int units, int activation) {
+  EACH_ROW(i) *task.unsound |= carry_and_activate(task.shared, out + 4 * i * filters, min(4, units - 4 * i), filters, activation);
 }
 
 // Item: an input of a variable. Past the last unit the original's columns slip; a filter they would leave is skipped.
@@ -841,7 +908,7 @@ KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global co
   EACH_ROW(i) {
     const int unit = i / blocks, left = i % blocks * block, columns = min(block, window - left);
     const int start = unit * window + left;
-    column_dots(task, in_g + start, weights + left, CONV_GRADIENT_STRIDE * (window + 1), out_g + unit * filters,
+    column_dots(task.shared, in_g + start, weights + left, CONV_GRADIENT_STRIDE * (window + 1), out_g + unit * filters,
                 CONV_GRADIENT_STRIDE, STRIDED(filters), columns, 0);
     EACH(c, columns) in_g[start + c] = deactivate(task, in_g[start + c], in[start + c], activation, CONV_SLOPE);
   }
@@ -852,26 +919,32 @@ KERNEL CalcHiddenGradientConvTiles(ROWS, global const real *weights, global cons
                                    global real *in_g, int window, int filters, int units, int activation) {
   EACH_ROW(i) {
     const Tile tile = tile_number(i, units, window);
-    multiply(task, tile, factor(out_g, filters, CONV_GRADIENT_STRIDE),
+    multiply(task.shared, tile, factor(out_g, filters, CONV_GRADIENT_STRIDE),
              factor(weights, 1, CONV_GRADIENT_STRIDE * (window + 1)), STRIDED(filters), -1);
     EACH_RESULT(tile, in_g[row * window + column] =
                           deactivate(task, product, in[row * window + column], activation, CONV_SLOPE));
   }
 }
 
+INLINE real select_one(real value, int instead) { return instead ? ONE : value; }
+
+// The sum over units of a gradient times an input, or times 1 for a bias.
+INLINE real along_units(global const real *out_g, int filters, global const real *in, int step, int units, int bias) {
+  global const real *read = bias ? out_g : in;
+  real sum = 0;
+  SUM_OVER(sum, unit, 0, units, 1, out_g[unit * filters] * select_one(read[bias ? 0 : unit * step], bias));
+  return sum;
+}
+
 // One weight's gradient over the first `counted` units. The original steps by `window` when it looks for the end of
 // the input, and misplaces the gradients of every variable but the first.
-INLINE real filter_gradient(global const real *out_g, global const real *in, int weight, int inputs, int step,
-                            int window, int filters, int counted, int outputs) {
-  const int line = weight / (window + 1), column = weight - line * (window + 1), variable = line / filters;
-  const int start = variable * counted * filters + line - variable;
-  int units = min(counted, (outputs - start + filters - 1) / filters);
-  if (column < window) units = min(units, (inputs - column + max(window, step) - 1) / max(window, step));
-  real sum = 0;
-#pragma unroll 4
-  for (int unit = 0; unit < units; unit++)
-    sum += out_g[start + unit * filters] * (column < window ? in[variable * inputs + unit * step + column] : ONE);
-  return sum;
+ROUTINE real filter_gradient(global const real *out_g, global const real *in, int weight, int inputs, int step,
+                             int window, int filters, int counted, int outputs) {
+  const int line = weight / (window + 1), column = weight - line * (window + 1), stride = max(window, step);
+  const int variable = line < filters ? 0 : line / filters, start = variable * counted * filters + line - variable;
+  int units = variable ? min(counted, (outputs - start + filters - 1) / filters) : counted;
+  if (column < window && column + (long)units * stride > inputs + stride - 1) units = (inputs - column + stride - 1) / stride;
+  return along_units(out_g + start, filters, in + variable * inputs + column, step, units, column == window);
 }
 
 // Item: a weight.
@@ -900,8 +973,8 @@ KERNEL UpdateWeightsConvAdamTiles(ROWS, global real *weights, global const real 
                                   int filters, int counted) {
   EACH_ROW(i) {
     const Tile tile = tile_number(i, filters, window + 1);
-    multiply(task, tile, factor(out_g, 1, filters), factor(in, 1, window), counted, window);
-    EACH_RESULT(tile, adam_at(task, weights, first, second, row * (window + 1) + column, product, rate[0], 0));
+    multiply(task.shared, tile, factor(out_g, 1, filters), factor(in, 1, window), counted, window);
+    adam_on_tile(task, tile, weights, first, second, window + 1, rate[0], 0);
   }
 }
 
@@ -922,10 +995,7 @@ KERNEL CalcEpsilonWeights(ROWS, global const real *weights, global const real *o
     real squares = 0;
     EACH(column, window + 1) {
       const int units = column < window ? min(counted, (inputs - column + step - 1) / step) : counted;
-      real sum = 0;
-#pragma unroll 4
-      for (int unit = 0; unit < units; unit++)
-        sum += gradients[unit * filters] * (column < window ? in[variable * inputs + unit * step + column] : ONE);
+      const real sum = along_units(gradients, filters, in + variable * inputs + column, step, units, column == window);
       const real w = weights[start + column], scaled = sum * fabs(w);
       perturbed[start + column] = w * w * scaled * rho;
       squares += scaled * scaled;
@@ -961,8 +1031,7 @@ KERNEL PatchHiddenGradient(ELEMENTS, global const real *in, global real *in_g, g
     for (int n = 0; n < min(covering, patches - earliest); n++) {
       global const real *gradients = out_g + ((earliest + n) * variables + variable) * filters;
       global const real *column = weights + variable * filters * (window + 1) + bar % step + (covering - 1 - n) * step;
-#pragma unroll 4
-      for (int filter = 0; filter < filters; filter++) sum += gradients[filter] * column[filter * (window + 1)];
+      SUM_OVER(sum, filter, 0, filters, 1, gradients[filter] * column[filter * (window + 1)]);
     }
     in_g[i] = deactivate(task, sum, in[i], activation, OTHER_SLOPE);
   }
@@ -1135,7 +1204,7 @@ KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, g
                     global const real *in, global real *scores, global real *out, int units, int width, real scale) {
   EACH_ROW(unit) {
     global real *own = scores + unit * units;
-    row_dots(task, own, keys, width, queries + unit * width, units, width, 0);
+    row_dots(task.shared, own, keys, width, queries + unit * width, units, width, 0);
     real sum = 0;
     EACH(key, units) {
       const real score = exp(own[key] / scale);
@@ -1144,7 +1213,7 @@ KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, g
     sum = group_sum(task, sum);
     if (sum > 0) EACH(key, units) own[key] /= sum;
     SYNC;
-    column_dots(task, out + unit * width, values, width, own, 1, units, width, 0);
+    column_dots(task.shared, out + unit * width, values, width, own, 1, units, width, 0);
     EACH(d, width) out[unit * width + d] += in[unit * width + d];
   }
 }
@@ -1161,8 +1230,7 @@ KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *q
     EACH(n, 2 * units) {
       const int asking = n < units ? unit : n - units, asked = n < units ? n : unit;
       real sum = 0;
-#pragma unroll 8
-      for (int d = 0; d < width; d++) sum += values[asked * width + d] * out_g[asking * width + d];
+      SUM_OVER(sum, d, 0, width, 1, values[asked * width + d] * out_g[asking * width + d]);
       on_query[n] = score_slope(scores[asking * units + asked]) * sum / scale;
     }
     SYNC;
@@ -1172,8 +1240,7 @@ KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *q
       global const real *rows = which == 0 ? keys : which == 1 ? queries : out_g;
       global real *result = which == 0 ? queries_g : which == 1 ? keys_g : values_g;
       real sum = 0;
-#pragma unroll 8
-      for (int other = 0; other < units; other++) sum += shares[which == 2 ? other * units : other] * rows[other * width + d];
+      SUM_OVER(sum, other, 0, units, 1, shares[which == 2 ? other * units : other] * rows[other * width + d]);
       result[unit * width + d] = within(checked(task, sum * share), -limit, limit);
     }
   }
@@ -1202,8 +1269,7 @@ KERNEL MH2AttentionOut(ELEMENTS, global const real *q, global const real *kv, gl
     const int i = task.first + n / keys, key = n % keys;
     const real asked = q[QUERY(i / heads, i % heads) + width - 1];
     real sum = 0;
-#pragma unroll 4
-    for (int other = 0; other < keys; other++) sum += exp(asked * kv[KEY(FOLDED(other), i % heads) + width - 1] / scale);
+    SUM_OVER(sum, other, 0, keys, 1, exp(asked * kv[KEY(FOLDED(other), i % heads) + width - 1] / scale));
     const real score = exp(asked * kv[KEY(key, i % heads) + width - 1] / scale) / sum;
     scores[i * keys + key] = sum == 0 || isnan(score) ? ZERO : score;
   }
@@ -1211,8 +1277,7 @@ KERNEL MH2AttentionOut(ELEMENTS, global const real *q, global const real *kv, gl
   EACH(n, count * width) {
     const int i = task.first + n / width, d = n % width;
     real sum = 0;
-#pragma unroll 4
-    for (int key = 0; key < keys; key++) sum += scores[i * keys + key] * kv[VALUE(FOLDED(key), i % heads) + d];
+    SUM_OVER(sum, key, 0, keys, 1, scores[i * keys + key] * kv[VALUE(FOLDED(key), i % heads) + d]);
     out[QUERY(i / heads, i % heads) + d] = checked(task, sum);
   }
 }
@@ -1228,10 +1293,8 @@ KERNEL MH2AttentionInsideGradients(ELEMENTS, global real *q_g, global const real
     if (unit < queries) {
       global const real *own = scores + (unit * heads + head) * keys;
       real attended = 0;
-#pragma unroll 4
-      for (int key = 0; key < keys; key++) attended += own[key] * kv[VALUE(key, head) + d];
-#pragma unroll 4
-      for (int key = 0; key < keys; key++) sum += own[key] * (kv[VALUE(key, head) + d] - attended) * kv[KEY(key, head) + d];
+      SUM_OVER(attended, key, 0, keys, 1, own[key] * kv[VALUE(key, head) + d]);
+      SUM_OVER(sum, key, 0, keys, 1, own[key] * (kv[VALUE(key, head) + d] - attended) * kv[KEY(key, head) + d]);
       q_g[QUERY(unit, head) + d] = checked(task, sum * out_g[QUERY(unit, head) + d] / sqrt((real)width));
     } else {
       const int key = unit - queries;
@@ -1257,11 +1320,10 @@ KERNEL MHRelativeAttentionOut(ROWS, global const real *q, global const real *k, 
     real largest = -REAL_MAX, sum = 0;
     EACH(key, units) {
       real score = 0;
-#pragma unroll 8
-      for (int d = 0; d < width; d++) {
-        const int ours = i * width + d, theirs = (key * heads + head) * width + d;
-        score += k[theirs] * (q[ours] + bk[theirs] + content[ours]) + bk[theirs] * (q[ours] + position[ours]);
-      }
+      const int ours = i * width, theirs = (key * heads + head) * width;
+      SUM_OVER(score, d, 0, width, 1,
+               k[theirs + d] * (q[ours + d] + bk[theirs + d] + content[ours + d]) +
+                   bk[theirs + d] * (q[ours + d] + position[ours + d]));
       largest = fmax(largest, own[key] = checked(task, score / sqrt((real)width)));
     }
     largest = group_max(task, largest);
@@ -1271,9 +1333,7 @@ KERNEL MHRelativeAttentionOut(ROWS, global const real *q, global const real *k, 
     SYNC;
     EACH(d, width) {
       real attended = 0;
-#pragma unroll 8
-      for (int key = 0; key < units; key++)
-        attended += own[key] * (v[(key * heads + head) * width + d] + bv[(key * heads + head) * width + d]);
+      SUM_OVER(attended, key, 0, units, 1, own[key] * (v[(key * heads + head) * width + d] + bv[(key * heads + head) * width + d]));
       out[i * width + d] = checked(task, attended);
     }
   }
@@ -1290,12 +1350,9 @@ KERNEL MHRelativeAttentionInsideGradients(ELEMENTS, global real *q_g, global con
     const int line = heads * width, unit = i / line, column = i % line, head = column / width;
     global const real *own = scores + (unit * heads + head) * units;
     real for_value = 0, attended = 0, by_key = 0, by_bias = 0;
-#pragma unroll 4
-    for (int other = 0; other < units; other++) {
-      for_value += out_g[other * line + column] * scores[(other * heads + head) * units + unit];
-      attended += own[other] * (v[other * line + column] + bv[other * line + column]);
-    }
-#pragma unroll 4
+    SUM_OVER(for_value, other, 0, units, 1, out_g[other * line + column] * scores[(other * heads + head) * units + unit]);
+    SUM_OVER(attended, other, 0, units, 1, own[other] * (v[other * line + column] + bv[other * line + column]));
+#pragma unroll 3
     for (int other = 0; other < units; other++) {
       const real pull = own[other] * (v[other * line + column] + bv[other * line + column] - attended);
       by_key += pull * k[other * line + column], by_bias += pull * bk[other * line + column];
@@ -1315,8 +1372,7 @@ KERNEL MatMult(ELEMENTS, global const real *a, global const real *b, global real
     const int row = i / columns;
     global const real *column = b + row / rows * depth * columns + i % columns;
     real sum = 0;
-#pragma unroll 16
-    for (int n = 0; n < depth; n++) sum += a[row * depth + n] * column[n * columns];
+    SUM_OVER(sum, n, 0, depth, 1, a[row * depth + n] * column[n * columns]);
     out[i] = checked(task, sum);
   }
 }
@@ -1330,13 +1386,11 @@ KERNEL MatMultGrad(ELEMENTS, global const real *a, global real *a_g, global cons
     real sum = 0;
     if (j < 0 && i % depth % columns == 0) {
       global const real *line = b + (i / depth / rows * depth + i % depth) * columns;
-#pragma unroll 8
-      for (int n = 0; n < columns; n++) sum += out_g[i / depth * columns + n] * line[n];
+      SUM_OVER(sum, n, 0, columns, 1, out_g[i / depth * columns + n] * line[n]);
       a_g[i] = checked(task, sum);
     } else if (j >= 0 && j / columns % depth % rows == 0) {
       const int top = j / columns / depth * rows;
-#pragma unroll 8
-      for (int n = top; n < top + rows; n++) sum += out_g[n * columns + j % columns] * a[n * depth + j / columns % depth];
+      SUM_OVER(sum, n, top, top + rows, 1, out_g[n * columns + j % columns] * a[n * depth + j / columns % depth]);
       b_g[j] = checked(task, sum);
     }
   }
@@ -1366,24 +1420,123 @@ KERNEL FeedForwardNODEF(ROWS, global const real *in, global const real *to_hidde
   const int padded = width + 2, rows = length * variables;
   EACH_ROW(i) {
     const int row = i % length * variables + i / length, own = i / length * width * padded;
+#pragma nounroll
     for (int stage = 0; stage <= 6; stage++) {
       const int start = (stage * rows + row) * padded;
       global real *mixed = stage < 6 ? stages + start : out + row * width;
       EACH(d, width) {
         real sum = in[row * width + d];
-        for (int earlier = 0; earlier < stage; earlier++)
-          sum += STAGE_MIX[stage][earlier] * slopes[(earlier * rows + row) * width + d];
+        SUM_OVER(sum, earlier, 0, stage, 1, STAGE_MIX[stage][earlier] * slopes[(earlier * rows + row) * width + d]);
         mixed[d] = sum;
       }
       if (stage == 6) break;
       EACH(d, 2) stages[start + width + d] = hidden[start + width + d] = d ? ONE : STAGE_TIME[stage];
       SYNC;
-      row_dots(task, hidden + start, to_hidden + own, padded, mixed, width, padded, 0);
+      row_dots(task.shared, hidden + start, to_hidden + own, padded, mixed, width, padded, 0);
       EACH(d, width) hidden[start + d] = leaky(hidden[start + d]);
       SYNC;
-      row_dots(task, slopes + (stage * rows + row) * width, to_slope + own, padded, hidden + start, width, padded, 0);
+      row_dots(task.shared, slopes + (stage * rows + row) * width, to_slope + own, padded, hidden + start, width, padded, 0);
     }
   }
+}
+
+// The same for a width of up to NARROW, where a variable's weights are read once and kept at hand.
+// Item: NARROW_ROWS positions of a variable.
+#define NARROW 64
+#define NARROW_ROWS 4
+KERNEL FeedForwardNODEFNarrow(ROWS, global const real *in, global const real *to_hidden, global const real *to_slope,
+                              global real *stages, global real *hidden, global real *out, int width, int variables,
+                              int length) {
+  const int padded = width + 2, rows = length * variables, blocks = (length + NARROW_ROWS - 1) / NARROW_ROWS;
+#if LANES == 1
+  real turned[2][NARROW + 2][NARROW];  // each layer's weights, an input to a row
+  EACH_ROW(i) {
+    const int variable = i / blocks, top = i % blocks * NARROW_ROWS;
+    if (i == task.first || top == 0)
+      for (int d = 0; d < NARROW; d++)
+        for (int k = 0; k < padded; k++) {
+          const int at = (variable * width + min(d, width - 1)) * padded + k;
+          turned[0][k][d] = to_hidden[at], turned[1][k][d] = to_slope[at];
+        }
+    real values[NARROW_ROWS][NARROW + 2], slopes[6][NARROW_ROWS][NARROW];
+    for (int turn = 0; turn <= 12; turn++) {
+      const int stage = turn / 2, layer = turn % 2;
+      for (int r = 0; r < NARROW_ROWS; r++) {
+        const int row = min(top + r, length - 1) * variables + variable;
+        EACH(d, width) values[r][d] = layer ? leaky(slopes[stage][r][d]) : in[row * width + d];
+        for (int earlier = 0; earlier < (layer ? 0 : stage); earlier++)
+          EACH(d, width) values[r][d] += STAGE_MIX[stage][earlier] * slopes[earlier][r][d];
+        values[r][width] = STAGE_TIME[min(stage, 5)], values[r][width + 1] = 1;
+        global real *kept = stage == 6 ? out + row * width : (layer ? hidden : stages) + (stage * rows + row) * padded;
+        EACH(d, stage == 6 ? width : padded) kept[d] = values[r][d];
+      }
+      for (int left = 0; left < width && stage < 6; left += 32) {
+        real16 sums[2 * NARROW_ROWS] = {(real16)0};
+        for (int k = 0; k < padded; k++)
+#pragma unroll
+          for (int j = 0; j < 2 * NARROW_ROWS; j++) sums[j] += values[j / 2][k] * vload16(j % 2, turned[layer][k] + left);
+#pragma unroll
+        for (int j = 0; j < 2 * NARROW_ROWS; j++) vstore16(sums[j], j % 2, slopes[stage][j / 2] + left);
+      }
+    }
+  }
+#else
+  // A lane holds one slice of an output's weights. As the owner of one value of a row, it also sums the slices.
+  enum { SLICES = LANES / NARROW, SPAN = NARROW / SLICES, OWNED = NARROW_ROWS / SLICES };
+  const int d = LANE % NARROW, slice = LANE / NARROW;
+  local real *values = task.shared, *parts = values + NARROW_ROWS * NARROW, *slopes = parts + NARROW_ROWS * LANES;
+  EACH_ROW(i) {
+    const int variable = i / blocks, top = i % blocks * NARROW_ROWS, line = (variable * width + min(d, width - 1)) * padded;
+    real weights[2][SPAN + 2], given[OWNED], result[OWNED];
+#pragma unroll
+    for (int k = 0; k < SPAN + 2; k++) {
+      const int at = line + (k < SPAN ? min(slice * SPAN + k, width - 1) : width + k - SPAN);
+      weights[0][k] = to_hidden[at], weights[1][k] = to_slope[at];
+    }
+#pragma unroll
+    for (int n = 0; n < OWNED; n++)
+      given[n] = in[(min(top + slice * OWNED + n, length - 1) * variables + variable) * width + min(d, width - 1)];
+#pragma nounroll
+    for (int stage = 0; stage <= 6; stage++) {
+#pragma unroll
+      for (int layer = 0; layer < 2; layer++) {
+        if (stage == 6 && layer) break;
+#pragma unroll
+        for (int n = 0; n < OWNED; n++) {
+          const int r = slice * OWNED + n, row = (top + r) * variables + variable;
+          real value = layer ? leaky(result[n]) : given[n];
+          for (int earlier = 0; earlier < (layer ? 0 : stage); earlier++)
+            value += STAGE_MIX[stage][earlier] * slopes[(earlier * NARROW_ROWS + r) * NARROW + d];
+          values[r * NARROW + d] = d < width ? value : ZERO;
+          global real *kept = stage == 6 ? out + row * width : (layer ? hidden : stages) + (stage * rows + row) * padded;
+          if (top + r < length && d < width) kept[d] = value;
+          if (top + r < length && d < 2 && stage < 6) kept[width + d] = d ? ONE : STAGE_TIME[stage];
+        }
+        if (stage == 6) break;
+        SYNC;
+#pragma unroll
+        for (int r = 0; r < NARROW_ROWS; r++) {
+          real sum = 0;
+#pragma unroll
+          for (int k = 0; k < SPAN; k += 4) {
+            const real4 four = *(local real4 *)(values + r * NARROW + slice * SPAN + k);
+            sum += four.x * weights[layer][k] + four.y * weights[layer][k + 1] + four.z * weights[layer][k + 2] +
+                   four.w * weights[layer][k + 3];
+          }
+          parts[r * LANES + LANE] = sum;
+        }
+        SYNC;
+#pragma unroll
+        for (int n = 0; n < OWNED; n++) {
+          const int r = slice * OWNED + n;
+          result[n] = weights[layer][SPAN] * STAGE_TIME[stage] + weights[layer][SPAN + 1];
+          for (int other = 0; other < SLICES; other++) result[n] += parts[r * LANES + other * NARROW + d];
+          if (layer) slopes[(stage * NARROW_ROWS + r) * NARROW + d] = result[n];
+        }
+      }
+    }
+  }
+#endif
 }
 
 // Item: a position of a variable. In the original no gradient flows from stage to stage, the input's gradient is
@@ -1394,7 +1547,7 @@ KERNEL HiddenGradientNODEF(ROWS, global const real *out_g, global const real *to
   const int padded = width + 2, rows = length * variables;
   EACH_ROW(i) {
     const int row = i % length * variables + i / length;
-    column_dots(task, hidden_g + row * width, to_slope + i / length * width * padded, padded, out_g + row * width, 1,
+    column_dots(task.shared, hidden_g + row * width, to_slope + i / length * width * padded, padded, out_g + row * width, 1,
                 width, width, 0);
     EACH(d, width) {
       const real gradient = out_g[row * width + d], pulled = hidden_g[row * width + d];
@@ -1425,10 +1578,10 @@ KERNEL NODEF_UpdateWeightsAdam(ROWS, global real *weights, global const real *ou
   EACH_ROW(i) {
     const int variable = i / tiles;
     const Tile tile = tile_number(i % tiles, width, padded);
-    multiply(task, tile, factor(out_g + variable * width, 1, variables * width),
+    multiply(task.shared, tile, factor(out_g + variable * width, 1, variables * width),
              factor(in + variable * padded, 1, variables * padded), 6 * length, -1);
-    EACH_RESULT(tile, adam_at(task, weights, first, second, (variable * width + row) * padded + column, product,
-                              task.constants.lr, 1));
+    const int own = variable * width * padded;
+    adam_on_tile(task, tile, weights + own, first + own, second + own, padded, task.constants.lr, 1);
   }
 }
 
@@ -1437,17 +1590,27 @@ KERNEL NODEF_UpdateWeightsAdam(ROWS, global real *weights, global const real *ou
 // `out` is units x variables x heads x width and `scores` units x variables x heads x units.
 // A `pair` is a variable and one of its heads.
 
-INLINE real change_in_time(global const real *value, int unit, int units, int line) {
-  const real rise = unit > 0 ? value[0] - value[-line] : ZERO, further = unit < units - 1 ? value[line] - value[0] : ZERO;
-  return (rise + further) * (unit > 0 && unit < units - 1 ? REAL(0.5) : ONE);
+// The mean of the steps to the unit before and the unit after, where they exist.
+typedef struct {
+  int back, on;
+  real share;
+} Neighbours;
+
+INLINE Neighbours neighbours(int unit, int units, int line) {
+  const Neighbours made = {unit > 0 ? line : 0, unit < units - 1 ? line : 0, unit > 0 && unit < units - 1 ? REAL(0.5) : ONE};
+  return made;
+}
+
+INLINE real change_in_time(global const real *value, const Neighbours n) {
+  return ((value[0] - value[-n.back]) + (value[n.on] - value[0])) * n.share;
 }
 
 // Item: a variable of a unit; `part` is heads x width. With a single unit the derivative keeps its initial ones.
 KERNEL TimeDerivative(ROWS, global const real *restrict qkv, global real *restrict dqkv, int units, int variables,
                       int part) {
   if (units > 1) EACH_ROW(i) {
-#pragma unroll 4
-    EACH(n, 2 * part) dqkv[3 * part * i + n] = change_in_time(qkv + 3 * part * i + n, i / variables, units, 3 * part * variables);
+    const Neighbours n = neighbours(i / variables, units, 3 * part * variables);
+    EACH_OF(at, 3 * part * i, 3 * part * i + 2 * part) dqkv[at] = change_in_time(qkv + at, n);
   }
 }
 
@@ -1455,10 +1618,11 @@ KERNEL TimeDerivative(ROWS, global const real *restrict qkv, global real *restri
 KERNEL HiddenGradientTimeDerivative(ROWS, global real *restrict qkv_g, global const real *restrict dqkv_g, int units,
                                     int variables, int part) {
   EACH_ROW(i) {
-#pragma unroll 4
-    EACH(n, 2 * part) {
-      const int at = 3 * part * i + n;
-      qkv_g[at] += change_in_time(dqkv_g + at, i / variables, units, 3 * part * variables) + (n < part ? ZERO : dqkv_g[at]);
+    const Neighbours n = neighbours(i / variables, units, 3 * part * variables);
+    EACH_OF(at, 3 * part * i, 3 * part * i + part) {
+      const real for_query = qkv_g[at] + change_in_time(dqkv_g + at, n);
+      const real for_key = qkv_g[at + part] + (dqkv_g[at + part] + change_in_time(dqkv_g + at + part, n));
+      qkv_g[at] = for_query, qkv_g[at + part] = for_key;
     }
   }
 }
@@ -1478,7 +1642,7 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
     global real *own = scores + pair * units;
     for (int n = 0; n < 2 * across; n++) {
       const Tile tile = tile_number(band * across + n / 2, units, units);
-      multiply(task, tile, factor((n % 2 ? dqkv : qkv) + queries, line, 1), factor((n % 2 ? qkv : dqkv) + keys, line, 1),
+      multiply(task.shared, tile, factor((n % 2 ? dqkv : qkv) + queries, line, 1), factor((n % 2 ? qkv : dqkv) + keys, line, 1),
                width, -1);
       EACH_RESULT(tile, {
         global real *score = own + row * score_line + column;
@@ -1488,8 +1652,7 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
     SYNC;
     EACH(r, rows) {
       real sum = 0;
-#pragma unroll 8
-      for (int key = 0; key < units; key++) sum += own[(top + r) * score_line + key];
+      SUM_OVER(sum, key, 0, units, 1, own[(top + r) * score_line + key]);
       task.shared[r] = sum;
     }
     SYNC;
@@ -1497,7 +1660,7 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
     SYNC;
     for (int n = 0; n < tiles_in(width); n++) {
       const Tile tile = tile_number(band * tiles_in(width) + n, units, width);
-      multiply(task, tile, factor(own, score_line, 1), factor(qkv + part_start(pair, 2, heads, width), 1, line), units, -1);
+      multiply(task.shared, tile, factor(own, score_line, 1), factor(qkv + part_start(pair, 2, heads, width), 1, line), units, -1);
       EACH_RESULT(tile, out[(row * pairs + pair) * width + column] = checked(task, product));
     }
     SYNC;
@@ -1512,7 +1675,7 @@ KERNEL ContAttAgreement(ROWS, global const real *qkv, global const real *out_g, 
   EACH_ROW(i) {
     const int pair = i / tiles;
     const Tile tile = tile_number(i % tiles, units, units);
-    multiply(task, tile, factor(qkv + part_start(pair, 2, heads, width), 3 * pairs * width, 1),
+    multiply(task.shared, tile, factor(qkv + part_start(pair, 2, heads, width), 3 * pairs * width, 1),
              factor(out_g + pair * width, pairs * width, 1), width, -1);
     EACH_RESULT(tile, agreement[(pair * units + row) * units + column] = product / sqrt((real)width));
   }
@@ -1528,12 +1691,11 @@ KERNEL ContAttPulls(ROWS, global const real *scores, global const real *agreemen
     const Tile tile = tile_number(i % tiles, units, units);
     global const real *own = scores + i / tiles * units, *agreed = agreement + start;
     local real *expected = task.shared + TILE * TILE;
-    multiply(task, tile, factor(agreed, units, 1), factor(own, score_line, 1), units, -1);
+    multiply(task.shared, tile, factor(agreed, units, 1), factor(own, score_line, 1), units, -1);
     SYNC;
     EACH(r, tile.rows) {
       real sum = 0;
-#pragma unroll 8
-      for (int key = 0; key < units; key++) sum += own[(tile.top + r) * score_line + key] * agreed[key * units + tile.top + r];
+      SUM_OVER(sum, key, 0, units, 1, own[(tile.top + r) * score_line + key] * agreed[key * units + tile.top + r]);
       expected[r] = sum;
     }
     SYNC;
@@ -1557,7 +1719,7 @@ KERNEL HiddenGradientContAtt(ROWS, global const real *qkv, global real *qkv_g, g
     Factor pulls = factor((part ? key_pulls : query_pulls) + pair * units * units, units, 1);
     Factor pulled = factor((which % 2 ? qkv : dqkv) + part_start(pair, !part, heads, width), 1, line);
     if (part == 2) pulls = factor(scores + pair * units, 0, pairs * units), pulled = factor(out_g + pair * width, 1, pairs * width);
-    multiply(task, tile, pulls, pulled, units, -1);
+    multiply(task.shared, tile, pulls, pulled, units, -1);
     global real *result = (which % 2 ? dqkv_g : qkv_g) + part_start(pair, part, heads, width);
     EACH_RESULT(tile, result[row * line + column] = checked(task, product));
   }
@@ -1581,10 +1743,13 @@ kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void Run(global char *
   global const word *entry = table + (get_global_offset(0) / LANES + get_group_id(0)) * TASK_WORDS;
   global const word *call = table + entry[0];
   const int calls = entry[1], share = entry[2];
+#pragma nounroll
   for (int done = 0; done < calls; done++, call += CALL_WORDS) {
     const int first = share * call[3], last = min(call[2], first + call[3]);
-    const Task task = {first, last, (local real *)shared, (global int *)memory, (int)call[1], constants};
+    int unsound = 0;
+    const Task task = {first, last, (local real *)shared, &unsound, constants};
     switch (call[0]) { CASES }
+    if (unsound) atomic_cmpxchg((global int *)memory, 0, (int)call[1]);  // only the first fault is kept
     SYNC;
   }
 }

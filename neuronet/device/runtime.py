@@ -21,6 +21,8 @@ HOW_TO_INSTALL = (
     "On Linux, install that driver, or gcc and neuronet's [cpu] extra."
 )
 
+NVIDIA_REGISTERS = 128  # a work-item; left alone, the compiler takes so many that only one group fits a core
+
 
 @functools.cache
 def _cl() -> Any:
@@ -113,9 +115,12 @@ def _context(device: Device) -> Any:
 @functools.cache
 def _build(device: Device, options: tuple[str, ...], largest_group: int) -> tuple[Any, Preset]:
     cl, preset = _cl(), preset_for(device.is_gpu, largest_group)
+    tuning = [f"-DLANES={preset.lanes}", "-w"]
+    if "cl_nv_compiler_options" in device.handle.extensions:
+        tuning.append(f"-cl-nv-maxrregcount={NVIDIA_REGISTERS}")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cl.CompilerWarning)  # some runtimes report their progress this way
-        built = cl.Program(_context(device), program.source()).build([*options, f"-DLANES={preset.lanes}", "-w"])
+        built = cl.Program(_context(device), program.source()).build([*options, *tuning])
     limit = cl.Kernel(built, "Run").get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
     return (built, preset) if limit >= preset.lanes else _build(device, options, limit)
 

@@ -21,10 +21,11 @@ class Preset(NamedTuple):
     grain: int  # otherwise, the work of one task
     columns: int  # a COLUMNS task is a multiple of this wide
     most_tasks: int
+    longest_chain: int  # in calls; a wave lasts as long as its slowest chain
 
 
-CPU = Preset(lanes=1, alone=2**17, grain=2**16, columns=1024, most_tasks=128)
-GPU = Preset(lanes=256, alone=20_000, grain=4096, columns=16, most_tasks=2112)
+CPU = Preset(lanes=1, alone=2**18, grain=2**17, columns=1024, most_tasks=128, longest_chain=64)
+GPU = Preset(lanes=256, alone=36_000, grain=8192, columns=16, most_tasks=2112, longest_chain=8)
 
 
 def preset_for(is_gpu: bool, largest_group: int) -> Preset:
@@ -82,7 +83,7 @@ def schedule(calls: Sequence[Call], preset: Preset, packed: bool = True) -> list
         earlier += [reader for storage, written in uses if written for reader in readers.get(storage, ())]
         wave = max((chain.wave for chain in earlier), default=-1)
         latest = list(dict.fromkeys(chain.current() for chain in earlier if chain.wave == wave))
-        if packed and tasks == 1 and _can_follow(latest):
+        if packed and tasks == 1 and _can_follow(latest, preset):
             chain = _join(latest)
         else:
             chain = Chain(wave + 1 if packed else len(chains), tasks)
@@ -103,10 +104,12 @@ def schedule(calls: Sequence[Call], preset: Preset, packed: bool = True) -> list
     return waves
 
 
-def _can_follow(chains: list[Chain]) -> bool:
+def _can_follow(chains: list[Chain], preset: Preset) -> bool:
     """Whether one group can take over these chains, and that costs less than waiting for another launch."""
+    if not chains or any(chain.tasks > 1 for chain in chains):
+        return False
     lengths = [len(chain.calls) for chain in chains]
-    return bool(chains) and all(chain.tasks == 1 for chain in chains) and sum(lengths) - max(lengths) <= 3
+    return sum(lengths) < preset.longest_chain and sum(lengths) - max(lengths) <= 3
 
 
 def _join(chains: list[Chain]) -> Chain:

@@ -13,8 +13,7 @@ from neuronet.format.fields import Record
 from neuronet.format.records import OUTGOING, Trainable
 from neuronet.layers.neuron import Neuron
 
-NORMALIZE_BLOCK = 1024  # a row of more than four such blocks is normalised by several work-groups
-ELEMENT = 8  # the cost of an item of an element-wise kernel
+ELEMENT = 32  # the cost of an item of an element-wise kernel
 
 
 class CNeuronBaseOCL(Neuron):
@@ -170,14 +169,7 @@ class CNeuronBaseOCL(Neuron):
     ) -> None:
         """Normalise `out` as one row; `of_sum` is (a, b, how many, multiplier) to store there first."""
         a, b, summed, multiplier = of_sum or (out, out, 0, 1)
-        if size <= 4 * NORMALIZE_BLOCK:
-            self._run("Normalize", 1, ELEMENT * size, a, b, out, size, summed, multiplier)
-            return
-        block = NORMALIZE_BLOCK * -(-size // NORMALIZE_BLOCK**2)
-        blocks = -(-size // block)
-        moments = self._spare("moments", 2 * blocks)
-        self._run("MeasureBlocks", blocks, ELEMENT * block, a, b, out, moments, size, block, summed, multiplier)
-        self._run("NormalizeBlocks", blocks, ELEMENT * block, out, moments, size, block)
+        self._run("Normalize", 1, ELEMENT * size, a, b, out, size, summed, multiplier)
 
     def _dense(self, weights: CBufferFloat, source: CBufferFloat, inputs: int) -> None:
         arguments = (weights, source, self.Output, inputs, self.Neurons(), self.activation)
@@ -196,7 +188,7 @@ class CNeuronBaseOCL(Neuron):
         buffers = (getattr(holder, names.weights), self.Gradient, source, *holder._state(names))
         if holder._uses_adam():
             with_bias = not (skips_bias and inputs % 4 == 0)
-            self._run("UpdateWeightsAdam", count, 2, *buffers, self._next_rate(corrected=True), inputs, with_bias)
+            self._run("UpdateWeightsAdam", count, 4, *buffers, self._next_rate(corrected=True), inputs, with_bias)
         else:
             self._run("UpdateWeightsMomentum", count, ELEMENT, *buffers, inputs, not skips_bias)
 

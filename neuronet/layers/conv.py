@@ -144,10 +144,10 @@ class CNeuronConvOCL(CNeuronProofOCL):
         window, filters, units = self.iWindow, self.iWindowOut, self.units
         if self._is_tiled(prev):
             self._run("FeedForwardConvTiles", tiles(units, filters), TILE**2 * window, *buffers, window, filters, units)
-            self._run("CarryConv", units, 4 * ELEMENT * filters, self.Output, filters, self.activation)
+            self._run("CarryConv", -(-units // 4), ELEMENT * filters, self.Output, filters, units, self.activation)
         else:
             arguments = (*buffers, *self._shape(prev), units, self.activation)
-            self._run("FeedForwardConv", units * self.iVariables, (window + 4 * ELEMENT) * filters, *arguments)
+            self._run("FeedForwardConv", units * self.iVariables, (window + ELEMENT) * filters, *arguments)
 
     def _shape(self, prev: CNeuronBaseOCL) -> tuple[int, int, int, int]:
         return prev.Neurons() // self.iVariables, self.iStep, self.iWindow, self.iWindowOut

@@ -9,6 +9,7 @@ from neuronet.layers.base import ELEMENT, CNeuronBaseOCL
 from neuronet.layers.conv import TILE, tiles
 
 STAGES = 6
+NARROW, NARROW_ROWS = 64, 4  # as in NeuroNet.cl
 
 
 class CNeuronNODEOCL(CNeuronBaseOCL):
@@ -34,9 +35,14 @@ class CNeuronNODEOCL(CNeuronBaseOCL):
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        scratch = (self._padded("stages"), self._padded("hidden"), self._per_stage("slopes"))
-        buffers = (prev.getOutput(), self.HiddenWeights, self.SlopeWeights, *scratch, self.Output)
-        self._run("FeedForwardNODEF", self._rows(), 2 * STAGES * self.iDimension**2, *buffers, *self._shape())
+        buffers = (prev.getOutput(), self.HiddenWeights, self.SlopeWeights, self._padded("stages"), self._padded("hidden"))
+        cost = 2 * STAGES * self.iDimension**2
+        if self.iDimension <= NARROW:
+            items = self.iVariables * -(-self.iLenth // NARROW_ROWS)
+            self._run("FeedForwardNODEFNarrow", items, cost // 4, *buffers, self.Output, *self._shape())
+        else:
+            slopes = self._per_stage("slopes")
+            self._run("FeedForwardNODEF", self._rows(), cost, *buffers, slopes, self.Output, *self._shape())
         self.SumAndNormilize(self.Output, prev.getOutput(), self.Output, self.iDimension, multiplyer=1)
 
     def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:

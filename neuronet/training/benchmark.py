@@ -75,8 +75,8 @@ def memory_speed(device: str | None) -> dict[str, Any]:
     second, rate = open_cl.AddBuffer(count, 1e-4), open_cl.AddBuffer(1, 1e-6)
     gradient, source = (open_cl.GenerateWeights(size, fan=1) for size in (outputs, inputs))
     kernels = {
-        "stream": ("Stream", plain.Total() // 4, 8, plain),
-        "adam": ("UpdateWeightsAdam", count, 2, values, gradient, source, first, second, rate, inputs, True),
+        "stream": ("Stream", plain.Total() // 4, 4, plain),
+        "adam": ("UpdateWeightsAdam", count, 4, values, gradient, source, first, second, rate, inputs, True),
     }
     result: dict[str, Any] = {"device": open_cl.queue.runtime.device.name}
     for name, call in kernels.items():

@@ -1,10 +1,12 @@
 """The loops of the StudyEncoder and Study experts, call for call."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
+from neuronet.device.buffer import CBufferFloat
 from neuronet.errors import InputError
 from neuronet.format.bd import Trajectories
 from neuronet.layers.base import ELEMENT
@@ -126,12 +128,6 @@ class SAMformerStudy(Study):
     def iterations(self) -> Iterator[None]:
         encoder, actor, critic = (self.nets[role] for role in self.roles)
         replay = self._replay(self.forecast, skips_blank_states=True)
-        verdict = critic.layers[-1]
-        better = critic.OpenCL.AddBuffer(verdict.Neurons())
-
-        def raise_verdict() -> None:
-            verdict._run("ScaleBySign", verdict.Neurons(), ELEMENT, verdict.getOutput(), better, 1.01, 0.99)
-
         for net in (encoder, actor, critic):
             net.TrainMode(True)
         takes_account = second_inputs(encoder) > 0
@@ -150,11 +146,21 @@ class SAMformerStudy(Study):
                 actor.backProp(step.action, encoder)
                 encoder.backPropGradient()
 
-            critic.OpenCL.queue.replay(raise_verdict, raise_verdict)
-            critic.backProp(better, encoder)
+            critic.OpenCL.queue.replay(self, self._raise_verdict)
+            critic.backProp(self._raised, encoder)
             actor.backPropGradient(encoder, fix_critic_gradient=self.fix_critic_gradient)
             encoder.backPropGradient()
             yield
+
+    @cached_property
+    def _raised(self) -> CBufferFloat:
+        critic = self.nets["critic"]
+        return critic.OpenCL.AddBuffer(critic.layers[-1].Neurons())
+
+    def _raise_verdict(self) -> None:
+        """The critic's own output, one per cent better."""
+        verdict = self.nets["critic"].layers[-1]
+        verdict._run("ScaleBySign", verdict.Neurons(), ELEMENT, verdict.getOutput(), self._raised, 1.01, 0.99)
 
 
 STUDIES: dict[str, type[Study]] = {
