@@ -3,7 +3,8 @@
 // A KERNEL works on the items [task.first, task.last) with one whole work-group. All of them are launched through
 // Run, at the end of this file, so that one launch can serve many. The host reads each signature:
 //   - the first word says how items may be shared out among work-groups (ELEMENTS, COLUMNS or ROWS);
-//   - a buffer is `const` exactly when the kernel does not write it. The order of launches rests on that.
+//   - a buffer is `const` exactly when the kernel does not write it. The order of launches rests on that;
+//   - BY(n) after a buffer promises that item i touches only its i-th n elements, if the items cover it exactly.
 // Every result is overwritten unless its comment says otherwise, and every sum has a fixed order.
 //
 // The backward kernels are the original's, and are not the gradients of the forward ones.
@@ -91,6 +92,7 @@ typedef struct {
 
 #define INLINE static inline __attribute__((always_inline))
 #define KERNEL INLINE void
+#define BY(stretch)
 #define ELEMENTS const Task task  // the lanes take different items
 #define COLUMNS const Task task   // likewise, and a task should be wide
 #define ROWS const Task task      // all lanes work on each item in turn
@@ -511,7 +513,7 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
     fetch(a_next, of_a, a.across, tile.rows, from + DEPTH, depth, 0);
     fetch(b_next, of_b, b.across, tile.columns, from + DEPTH, depth, tile.left + of_b.i == ones);
     const int count = from >= 0 && 4 * down < tile.rows ? min(DEPTH, depth - from) : 0;
-#pragma unroll 2
+#pragma unroll 4
     for (int k = slice; k < count; k += slices) {
       const real4 as = ((local real4 *)(a_block + k * PITCH))[down], bs = ((local real4 *)(b_block + k * PITCH))[across];
       sums[0] += as.x * bs, sums[1] += as.y * bs, sums[2] += as.z * bs, sums[3] += as.w * bs;
@@ -587,7 +589,7 @@ KERNEL NextStep(ELEMENTS, global uint *t, global real *rate, int corrected) {
 // ---------------------------------------------------------------------------------------------------------------------
 // Element by element
 
-KERNEL SumMatrix(ELEMENTS, global const real *a, global const real *b, global real *out, real multiplier) {
+KERNEL SumMatrix(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *out BY(1), real multiplier) {
   EACH_ELEMENT(i) out[i] = checked(task, (a[i] + b[i]) * multiplier);
 }
 
@@ -595,7 +597,7 @@ KERNEL GradientMSA(ELEMENTS, global const real *target, global const real *forec
   EACH_ELEMENT(i) gradient[i] = checked(task, target[i] - forecast[i]);
 }
 
-KERNEL Dropout(ELEMENTS, global const real *in, global const real *map, global real *out) {
+KERNEL Dropout(ELEMENTS, global const real *in BY(1), global const real *map BY(1), global real *out BY(1)) {
   EACH_ELEMENT(i) out[i] = checked(task, in[i] * map[i]);
 }
 
@@ -603,7 +605,7 @@ KERNEL ScaleBySign(ELEMENTS, global const real *in, global real *out, real if_po
   EACH_ELEMENT(i) out[i] = in[i] * (in[i] >= 0 ? if_positive : if_negative);
 }
 
-KERNEL DeActivation(ELEMENTS, global const real *in, global real *in_g, global const real *out_g, int activation) {
+KERNEL DeActivation(ELEMENTS, global const real *in BY(1), global real *in_g BY(1), global const real *out_g BY(1), int activation) {
   EACH_ELEMENT(i) in_g[i] = deactivate(task, out_g[i], in[i], activation, OTHER_SLOPE);
 }
 
@@ -612,7 +614,7 @@ KERNEL DeActivation(ELEMENTS, global const real *in, global real *in_g, global c
 
 // Item: a row of `out`, `dimension` long. The first `summed` elements of `out` are first set to (a + b) * multiplier.
 // One group does even a very long row: sharing it out would take a second launch, which costs more.
-KERNEL Normalize(ROWS, global const real *a, global const real *b, global real *out, int dimension, int summed,
+KERNEL Normalize(ROWS, global const real *a BY(dimension), global const real *b BY(dimension), global real *out BY(dimension), int dimension, int summed,
                  real multiplier) {
   EACH_ROW(row) {
     const int from = row * dimension, to = from + dimension;
@@ -664,7 +666,7 @@ KERNEL CalcError(ROWS, global const real *target, global const real *out, global
 }
 
 // Item: an output. `target` may be `gradient`.
-KERNEL CalcOutputGradient(ELEMENTS, global const real *target, global const real *out, global real *gradient,
+KERNEL CalcOutputGradient(ELEMENTS, global const real *target BY(1), global const real *out BY(1), global real *gradient BY(1),
                           global const real *error, int activation) {
   EACH_ELEMENT(i) {
     const real value = out[i];
@@ -856,8 +858,9 @@ ROUTINE int carry_and_activate(local real *shared, global real *sums, int units,
 }
 
 // Item: a unit of a variable. A window that the input cuts short takes the next weight for its bias.
-KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in, global real *out, int inputs, int step,
-                       int window, int filters, int units, int activation) {
+// `own` is the window if the windows are aligned, and otherwise 0.
+KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in BY(own), global real *out BY(filters), int inputs, int step,
+                       int window, int filters, int units, int activation, int own) {
   EACH_ROW(i) {
     const int variable = i / units, start = min((long)(i % units) * step, (long)inputs + 1);
     const int length = min(window, inputs - start);
@@ -902,8 +905,8 @@ KERNEL CalcHiddenGradientConv(ELEMENTS, global const real *weights, global const
 #define STRIDED(filters) ((filters + CONV_GRADIENT_STRIDE - 1) / CONV_GRADIENT_STRIDE)
 
 // Item: `block` columns of a unit's window.
-KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global const real *out_g, global const real *in,
-                                     global real *in_g, int window, int filters, int block, int activation) {
+KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global const real *out_g BY(filters), global const real *in BY(block),
+                                     global real *in_g BY(block), int window, int filters, int block, int activation) {
   const int blocks = (window + block - 1) / block;
   EACH_ROW(i) {
     const int unit = i / blocks, left = i % blocks * block, columns = min(block, window - left);
@@ -914,15 +917,32 @@ KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global co
   }
 }
 
-// Item: a tile of units x window.
+// Item: a tile of units x window, over one of `parts` shares of the filters. With several, `in_g` is parts x units x
+// window, and SumGradientParts has to follow.
 KERNEL CalcHiddenGradientConvTiles(ROWS, global const real *weights, global const real *out_g, global const real *in,
-                                   global real *in_g, int window, int filters, int units, int activation) {
+                                   global real *in_g, int window, int filters, int units, int parts, int activation) {
+  const int tiles = tiles_in(units) * tiles_in(window), stride = CONV_GRADIENT_STRIDE;
   EACH_ROW(i) {
-    const Tile tile = tile_number(i, units, window);
-    multiply(task.shared, tile, factor(out_g, filters, CONV_GRADIENT_STRIDE),
-             factor(weights, 1, CONV_GRADIENT_STRIDE * (window + 1)), STRIDED(filters), -1);
-    EACH_RESULT(tile, in_g[row * window + column] =
-                          deactivate(task, product, in[row * window + column], activation, CONV_SLOPE));
+    const Tile tile = tile_number(i % tiles, units, window);
+    const int part = i / tiles, from = STRIDED(filters) / parts * part;
+    const int to = part < parts - 1 ? from + STRIDED(filters) / parts : STRIDED(filters);
+    multiply(task.shared, tile, factor(out_g + from * stride, filters, stride),
+             factor(weights + from * stride * (window + 1), 1, stride * (window + 1)), to - from, -1);
+    if (parts > 1 || activation == NONE) {
+      EACH_RESULT(tile, in_g[(part * units + row) * window + column] = parts > 1 ? product : clipped(task, product));
+    } else {
+      EACH_RESULT(tile, in_g[row * window + column] = deactivate(task, product, in[row * window + column], activation, CONV_SLOPE));
+    }
+  }
+}
+
+// Item: an input.
+KERNEL SumGradientParts(ELEMENTS, global const real *partial, global const real *in BY(1), global real *in_g BY(1),
+                        int inputs, int parts, int activation) {
+  EACH_ELEMENT(i) {
+    real sum = 0;
+    SUM_OVER(sum, part, 0, parts, 1, partial[part * inputs + i]);
+    in_g[i] = deactivate(task, sum, in[i], activation, CONV_SLOPE);
   }
 }
 
@@ -1064,7 +1084,7 @@ KERNEL CountBatch(ELEMENTS, global int *count, int size) {
 }
 
 // Item: a neuron. Updates the statistics. The very first sample changes nothing, not even the output.
-KERNEL BatchFeedForward(ELEMENTS, global const real *in, global real *options, global real *out,
+KERNEL BatchFeedForward(ELEMENTS, global const real *in BY(1), global real *options BY(stride), global real *out BY(1),
                         global const int *count, int stride, int activation) {
   const real batch = count[0] - 1;
   if (batch > 1) EACH_ELEMENT(i) {
@@ -1079,8 +1099,8 @@ KERNEL BatchFeedForward(ELEMENTS, global const real *in, global real *options, g
 }
 
 // Item: a neuron.
-KERNEL CalcHiddenGradientBatch(ELEMENTS, global const real *options, global const real *out_g, global const real *in,
-                               global real *in_g, global const int *count, int stride, int activation) {
+KERNEL CalcHiddenGradientBatch(ELEMENTS, global const real *options BY(stride), global const real *out_g BY(1), global const real *in BY(1),
+                               global real *in_g BY(1), global const int *count, int stride, int activation) {
   const real batch = count[0], kept = (batch - 1) / batch;
   if (batch > 1) EACH_ELEMENT(i) {
     global const real *own = options + i * stride;
@@ -1166,7 +1186,7 @@ KERNEL VAE_CalcHiddenGradient(ELEMENTS, global const real *in, global real *in_g
 // ---------------------------------------------------------------------------------------------------------------------
 // SoftMax. Item: a head of `width` neurons.
 
-KERNEL SoftMax_FeedForward(ROWS, global const real *in, global real *out, int width) {
+KERNEL SoftMax_FeedForward(ROWS, global const real *in BY(width), global real *out BY(width), int width) {
   EACH_ROW(head) {
     global const real *own = in + head * width;
     real largest = -120, sum = 0;
@@ -1181,7 +1201,7 @@ KERNEL SoftMax_FeedForward(ROWS, global const real *in, global real *out, int wi
   }
 }
 
-KERNEL SoftMax_HiddenGradient(ROWS, global const real *out, global const real *out_g, global real *in_g, int width) {
+KERNEL SoftMax_HiddenGradient(ROWS, global const real *out BY(width), global const real *out_g BY(width), global real *in_g BY(width), int width) {
   EACH_ROW(head) {
     const int start = head * width;
     real sum = 0;
@@ -1201,7 +1221,7 @@ KERNEL SoftMax_OutputGradient(ELEMENTS, global const real *out, global const rea
 
 // The original's AttentionScore and AttentionOut in one: out = softmax(queries . keys / scale) values + in.
 KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, global const real *values,
-                    global const real *in, global real *scores, global real *out, int units, int width, real scale) {
+                    global const real *in, global real *scores, global real *out BY(width), int units, int width, real scale) {
   EACH_ROW(unit) {
     global real *own = scores + unit * units;
     row_dots(task.shared, own, keys, width, queries + unit * width, units, width, 0);
@@ -1221,8 +1241,8 @@ KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, g
 INLINE real score_slope(real score) { return score == 0 || score == 1 ? REAL(1e-4) : score * (1 - score); }
 
 // `pulls` is scratch, units x 2 x units. The gradient counts `share` times, and results stay within +-limit.
-KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *queries_g, global const real *keys,
-                                global real *keys_g, global const real *values, global real *values_g,
+KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *queries_g BY(width), global const real *keys,
+                                global real *keys_g BY(width), global const real *values, global real *values_g BY(width),
                                 global const real *scores, global const real *out_g, global real *pulls, int units,
                                 int width, real scale, real share, real limit) {
   EACH_ROW(unit) {

@@ -14,6 +14,7 @@ ALIGNMENT = 128  # bytes; buffers are named by their offset in these units
 class Parameter(NamedTuple):
     ctype: str
     name: str
+    stretch: str  # of a buffer marked BY: a number, or the name of a parameter
 
     @property
     def is_buffer(self) -> bool:
@@ -42,11 +43,9 @@ def kernel_text() -> str:
 @functools.cache
 def kernels() -> dict[str, Kernel]:
     found: dict[str, Kernel] = {}
-    for name, sharing, rest in re.findall(r"^KERNEL (\w+)\(\s*(\w+),([^)]*)\)", kernel_text(), re.MULTILINE):
-        declared = re.findall(r"\s*([\w\s]+?\s*\*?)\s*(?:restrict )?(\w+)\s*(?:,|$)", rest)
-        found[name] = Kernel(
-            name, len(found), sharing, tuple(Parameter(ctype.strip(), label) for ctype, label in declared)
-        )
+    for name, sharing, rest in re.findall(r"^KERNEL (\w+)\(\s*(\w+),([^{]*)\) \{", kernel_text(), re.MULTILINE):
+        declared = re.findall(r"(int|real|global [\w ]+\*)\s*(?:restrict )?(\w+)(?: BY\((\w+)\))?", rest)
+        found[name] = Kernel(name, len(found), sharing, tuple(Parameter(*parts) for parts in declared))
     return found
 
 

@@ -203,7 +203,13 @@ class Queue:
             task += chain.tasks
             for call in chain.calls:
                 site = self._sites.setdefault(call.site, len(self._sites) + 1)
-                words = [call.kernel.number, site, call.items, call.items_per_task(preset), *self._words(call, word)]
+                words = [
+                    call.kernel.number,
+                    site,
+                    call.items,
+                    chain.items_per_task(call, preset),
+                    *self._words(call, word),
+                ]
                 rows[row, : len(words)] = words
                 row += 1
         sizes = [sum(chain.tasks for chain in wave) * preset.lanes for wave in waves]

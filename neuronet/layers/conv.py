@@ -11,7 +11,8 @@ from neuronet.format.records import FILTERS, OUTGOING
 from neuronet.layers.base import ELEMENT, CNeuronBaseOCL, stand_in
 
 TILE = 32  # as in NeuroNet.cl
-ONE_GROUP = 20_000  # multiply-adds of one unit's backward pass that are not worth sharing out
+FILTERS_A_PART = 192  # the backward pass over very many filters is split, to keep more groups busy
+ONE_GROUP = 30_000  # multiply-adds of one unit's backward pass that are not worth sharing out
 
 
 def tiles(rows: int, columns: int) -> int:
@@ -85,8 +86,7 @@ class CNeuronConvOCL(CNeuronProofOCL):
         buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), prev.getGradient())
         window, filters, units, activation = self.iWindow, self.iWindowOut, self.units, prev.Activation()
         if self._is_tiled(prev):
-            arguments = (*buffers, window, filters, units, activation)
-            self._run("CalcHiddenGradientConvTiles", tiles(units, window), TILE**2 * filters, *arguments)
+            self._tiled_gradient(prev)
         elif self._is_aligned(prev):
             block = window if window * filters <= ONE_GROUP else TILE
             arguments = (*buffers, window, filters, block, activation)
@@ -146,8 +146,19 @@ class CNeuronConvOCL(CNeuronProofOCL):
             self._run("FeedForwardConvTiles", tiles(units, filters), TILE**2 * window, *buffers, window, filters, units)
             self._run("CarryConv", -(-units // 4), ELEMENT * filters, self.Output, filters, units, self.activation)
         else:
-            arguments = (*buffers, *self._shape(prev), units, self.activation)
+            arguments = (*buffers, *self._shape(prev), units, self.activation, window * self._is_aligned(prev))
             self._run("FeedForwardConv", units * self.iVariables, (window + ELEMENT) * filters, *arguments)
+
+    def _tiled_gradient(self, prev: CNeuronBaseOCL) -> None:
+        parts, inputs = min(max(self.iWindowOut // FILTERS_A_PART, 1), 8), prev.Neurons()
+        result = prev.getGradient() if parts == 1 else self._spare("gradient parts", parts * inputs)
+        buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), result)
+        shape = (self.iWindow, self.iWindowOut, self.units, parts, prev.Activation())
+        items, cost = parts * tiles(self.units, self.iWindow), TILE**2 * self.iWindowOut // parts
+        self._run("CalcHiddenGradientConvTiles", items, cost, *buffers, *shape)
+        if parts > 1:
+            summed = (result, prev.getOutput(), prev.getGradient())
+            self._run("SumGradientParts", inputs, ELEMENT, *summed, inputs, parts, prev.Activation())
 
     def _shape(self, prev: CNeuronBaseOCL) -> tuple[int, int, int, int]:
         return prev.Neurons() // self.iVariables, self.iStep, self.iWindow, self.iWindowOut

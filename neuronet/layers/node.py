@@ -35,7 +35,13 @@ class CNeuronNODEOCL(CNeuronBaseOCL):
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        buffers = (prev.getOutput(), self.HiddenWeights, self.SlopeWeights, self._padded("stages"), self._padded("hidden"))
+        buffers = (
+            prev.getOutput(),
+            self.HiddenWeights,
+            self.SlopeWeights,
+            self._padded("stages"),
+            self._padded("hidden"),
+        )
         cost = 2 * STAGES * self.iDimension**2
         if self.iDimension <= NARROW:
             items = self.iVariables * -(-self.iLenth // NARROW_ROWS)
