@@ -81,7 +81,7 @@ class CNet:
         else:
             values.append(self._values(inputVals, first.Neurons(), "input"))
             if tem:
-                values[0] += _positional_term(first.Neurons(), window, self.release.whole_position_exponent)
+                values[0] += positional_term(first.Neurons(), window, self.release.whole_position_exponent)
         context = self._second = self._second_layer(second, values)
 
         def steps() -> None:
@@ -334,7 +334,7 @@ def _check_gradient_array(gradient: np.ndarray | None, second: CNeuronBaseOCL | 
 
 
 @functools.lru_cache(16)
-def _positional_term(size: int, window: int, whole_exponent: bool) -> np.ndarray:
+def positional_term(size: int, window: int, whole_exponent: bool) -> np.ndarray:
     if window < 1:
         raise InputError(f"window must be at least 1, not {window}")
     position, column = np.divmod(np.arange(size), window)

@@ -13,11 +13,11 @@ from neuronet.device.random import Random
 from neuronet.device.runtime import Runtime
 from neuronet.format.bd import Trajectories, write_trajectories
 from neuronet.layers.net import CNet
+from neuronet.layers.weights import weights
 from neuronet.market.synthetic import random_bars, random_trajectories
 from neuronet.release import Release
 from neuronet.training.architectures import ARCHITECTURES, Sizes
 from neuronet.training.experts import STUDIES
-from neuronet.training.guards import weights
 from neuronet.training.loop import Job, Monitor, run
 from neuronet.training.samples import samples_from_bars
 from neuronet.training.train import Training

@@ -1,25 +1,11 @@
 """What is looked at before a model is trained."""
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import numpy as np
 
 from neuronet.errors import InputError, warn
 from neuronet.format.codes import Optimization
-from neuronet.layers.base import CNeuronBaseOCL
 from neuronet.layers.net import CNet
-
-
-def neurons(net: CNet) -> Iterator[CNeuronBaseOCL]:
-    return (neuron for layer in net.layers for neuron in layer.walk())
-
-
-def weights(net: CNet) -> Iterator[tuple[str, np.ndarray]]:
-    """The buffers that MAX_WEIGHT applies to, by dotted name."""
-    for neuron in neurons(net):
-        for names in neuron.trainable():
-            yield f"{neuron.name}.{names.weights}", np.asarray(getattr(neuron, names.weights))
+from neuronet.layers.weights import is_frozen, neurons, weights
 
 
 def largest_weight(net: CNet) -> float:
@@ -37,8 +23,7 @@ def is_untrained(net: CNet) -> bool:
 
 
 def frozen_layers(net: CNet) -> list[int]:
-    """A layer stops learning only when it and the one before it both have the train flag off."""
-    return [index for index, (prev, layer) in enumerate(pairwise(net.layers), 1) if not (prev.bTrain or layer.bTrain)]
+    return [index for index in range(len(net.layers)) if is_frozen(net, index)]
 
 
 def guard_optimiser(net: CNet, name: str) -> None:

@@ -1,0 +1,114 @@
+"""The arithmetic that the twin's layers share, each piece as NeuroNet.cl has it."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from neuronet.format.codes import Activation
+
+LEAK = 0.01
+CARRY_NODE = "neuronet::Carry"  # stands for `carry` in an exported graph
+
+
+def activate(x: Tensor, activation: Activation) -> Tensor:
+    match activation:
+        case Activation.TANH:
+            return x.tanh()
+        case Activation.SIGMOID:
+            return x.clamp(-20, 20).sigmoid()
+        case Activation.LReLU:
+            return functional.leaky_relu(x, LEAK)
+        case Activation.SoftPlus:
+            return torch.where(x >= 20, 1.0, torch.where(x <= -20, 0.0, functional.softplus(x.clamp(-20, 20))))
+        case Activation.GELU:
+            return x * activate(1.702 * x, Activation.SIGMOID)
+    return x
+
+
+def affine(x: Tensor, weights: Tensor) -> Tensor:
+    """`weights` has a row for each output, with its bias last."""
+    return functional.linear(x, weights[:, :-1], weights[:, -1])
+
+
+def inverse_deviation(variance: Tensor, floor: float = 0) -> Tensor:
+    """1 where the deviation is no more than `floor`. The root never sees a zero, whose gradient would be NaN."""
+    return torch.where(variance > floor**2, variance, 1.0).rsqrt()
+
+
+def normalize(x: Tensor, floor: float) -> Tensor:
+    apart = x - x.mean(-1, keepdim=True)
+    return apart * inverse_deviation((apart * apart).mean(-1, keepdim=True), floor)
+
+
+def largest_exponent(real: np.dtype) -> float:
+    return math.log(np.finfo(real).max)
+
+
+def shares(scores: Tensor, summed: Tensor, real: np.dtype, overflow: float, underflow: float) -> Tensor:
+    """exp(scores) / sum(exp(summed)). The original subtracts no maximum first, so its sum can leave `real`'s range."""
+    total = summed.logsumexp(-1, keepdim=True)
+    result = torch.where(total < largest_exponent(real), (scores - total).exp(), overflow)
+    return torch.where(total > math.log(np.finfo(real).smallest_subnormal), result, underflow)
+
+
+def recur(factors: Tensor, terms: Tensor) -> Tensor:
+    """y[i] = factors[i] * y[i - 1] + terms[i] along the last dimension, in a logarithmic number of steps."""
+    factors, terms, reach = factors.clone(), terms.clone(), 1
+    while reach < terms.shape[-1]:
+        terms[..., reach:] += factors[..., reach:] * terms[..., :-reach]
+        factors[..., reach:] = factors[..., reach:] * factors[..., :-reach]
+        reach *= 2
+    return terms
+
+
+def carry(sums: Tensor, activation: Activation) -> Tensor:
+    """y[i] = activate(y[i - 1] + sums[i]): each filter of a convolution starts from the one before."""
+    return sums.cumsum(-1) if activation == Activation.NONE else _Carry.apply(sums, int(activation))
+
+
+class _Carry(torch.autograd.Function):
+    """Left to autograd, a layer of 1536 filters would be thousands of tiny steps each way."""
+
+    @staticmethod
+    def forward(context: Any, sums: Tensor, activation: int) -> Tensor:
+        if activation == Activation.LReLU:
+            out = _leaky_carry(sums)
+        else:
+            steps = [sums.new_zeros(sums.shape[:-1])]
+            for column in sums.unbind(-1):
+                steps.append(activate(steps[-1] + column, Activation(activation)))
+            out = torch.stack(steps[1:], -1)
+        context.activation = activation
+        context.save_for_backward(out)
+        return out
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        out = context.saved_tensors[0].flip(-1)
+        if context.activation == Activation.LReLU:
+            slopes = torch.ones_like(out).masked_fill(out < 0, LEAK)
+        else:
+            slopes = 1 - out * out if context.activation == Activation.TANH else out * (1 - out)
+        return recur(slopes, slopes * gradient.flip(-1)).flip(-1), None
+
+    @staticmethod
+    def symbolic(graph: Any, sums: Any, activation: int) -> Any:
+        return graph.op(CARRY_NODE, sums, activation_i=activation).setType(sums.type())
+
+
+def _leaky_carry(sums: Tensor) -> Tensor:
+    """The positive part is a running sum that is held at zero, which has a closed form.
+
+    The negative part is a hundred times smaller, and is fed back: each round gains two digits.
+    """
+    exact = terms = sums.double()
+    for _ in range(sums.element_size()):
+        total = terms.cumsum(-1)
+        floor = functional.pad(total, (1, 0)).cummin(-1).values
+        negative = LEAK * floor.diff()
+        terms = exact + functional.pad(negative[..., :-1], (1, 0))
+    return (total - floor[..., 1:] + negative).to(sums.dtype)
