@@ -31,6 +31,7 @@ from neuronet.release import Release
 __version__ = "0.1.0"
 
 __all__ = [
+    "CVAE",
     "Activation",
     "CBufferFloat",
     "CLayerDescription",
@@ -56,7 +57,6 @@ __all__ = [
     "CNeuronSoftMaxOCL",
     "CNeuronTransposeOCL",
     "CResidualConv",
-    "CVAE",
     "DeviceError",
     "FormatError",
     "InputError",

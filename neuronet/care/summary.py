@@ -1,6 +1,7 @@
 """What a model or a .bd file holds, as plain data."""
 
 import math
+import re
 from dataclasses import asdict
 from typing import Any
 
@@ -25,6 +26,17 @@ def shape_of(layer: CNeuronBaseOCL) -> dict[str, float]:
     """The numbers that the layer's class adds to the record."""
     values = {field: getattr(layer, field) for field in FIELDS[layer.TYPE] if field not in NOT_SHAPE}
     return {field: round(value, 7) for field, value in values.items() if isinstance(value, int | float)}
+
+
+def shape_text(shape: dict[str, float]) -> str:
+    """Without the members' type prefixes: iWindow becomes Window."""
+    return " ".join(f"{re.sub('^(m_)?[a-z]_?', '', name)}={value:g}" for name, value in shape.items())
+
+
+def header_text(header: dict[str, Any]) -> str:
+    numbers = [f"{name} {math.nan if value is None else value:.6g}" for name, value in header.items() if name != "time"]
+    dated = 0 < header["time"] < 2**37
+    return ", ".join([*numbers, f"time {np.datetime64(header['time'], 's') if dated else header['time']}"])
 
 
 def own_weights(layer: CNeuronBaseOCL) -> list[np.ndarray]:
@@ -55,6 +67,7 @@ def describe_layer(layer: CNeuronBaseOCL) -> dict[str, Any]:
 def describe_model(model: Model, net: CNet) -> dict[str, Any]:
     return {
         "layout": asdict(model.layout),
+        "layout_text": str(model.layout),
         "possible_releases": [release.name for release in possible_releases(model)],
         "runs_under": net.release.name,
         "header": {name: value if name == "time" else number(value) for name, value in model.header._asdict().items()},

@@ -1,2 +1,140 @@
-def add_commands(commands):
-    pass
+"""`new`, `edit` and `convert`: the commands that write a model without training it."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from neuronet.care import convert as conversion
+from neuronet.care import edit as editing
+from neuronet.care import trial
+from neuronet.cli import options
+from neuronet.cli.options import Args, Library, ranged
+from neuronet.errors import InputError
+from neuronet.format.nnw import as_read, read_model
+from neuronet.layers.description import read_descriptions
+from neuronet.layers.net import CNet
+from neuronet.layers.weights import reset_optimiser, weights
+from neuronet.recognise import possible_releases
+from neuronet.release import RELEASES, Release
+from neuronet.training import guards
+from neuronet.training.architectures import ARCHITECTURES, Sizes
+from neuronet.training.samples import samples_for
+
+IN_PLACE = "default: MODEL itself, after a copy to MODEL.bak"
+TRIAL_ROWS = 16
+
+
+def add_commands(commands: Any) -> None:
+    parser = options.command(commands, new)
+    about = f"a JSON file of layer descriptions, or one of {', '.join(ARCHITECTURES)}"
+    parser.add_argument("architecture", metavar="ARCHITECTURE", help=about)
+    options.add_output(parser, "the .nnw file", required=True)
+    options.add_seed(parser)
+    options.add_release(parser)
+
+    parser = options.command(commands, edit)
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    options.add_output(parser, IN_PLACE)
+    steps = parser.add_argument_group("changes, made in this order", "LAYERS is all, or a list such as 1-3,5")
+    steps.add_argument("--keep", type=ranged(int, 1), metavar="N", help="keep the first N layers, counting the input")
+    steps.add_argument("--append", type=Path, metavar="JSON", help="add the layers described in that file")
+    steps.add_argument("--reinit", metavar="LAYERS", help="give them new random weights")
+    steps.add_argument(
+        "--reset-optimiser", nargs="?", const="all", metavar="LAYERS", help="zero moments and step counts"
+    )
+    steps.add_argument("--freeze", metavar="LAYERS", help="stop them from learning")
+    steps.add_argument("--unfreeze", metavar="LAYERS", help="let them learn")
+    options.add_seed(parser)
+    options.add_release(parser)
+
+    parser = options.command(commands, convert)
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    about = "the target, to which --library and --set apply; --release names the source"
+    parser.add_argument("--to", choices=RELEASES, required=True, help=about)
+    options.add_output(parser, IN_PLACE)
+    parser.add_argument("--data", type=Path, metavar="FILE", help="bars or an .npz to compare on; default: noise")
+    options.add_device(parser)
+    options.add_release(parser)
+
+
+def new(args: Args) -> None:
+    """Create a model with random weights."""
+    library, named = Library(args), ARCHITECTURES.get(args.architecture)
+    if not named and not Path(args.architecture).suffix and not Path(args.architecture).exists():
+        raise InputError(f"{args.architecture!r} is no JSON file, and none of {', '.join(ARCHITECTURES)}")
+    descriptions = named.layers(Sizes()) if named else read_descriptions(args.architecture)
+    if not (release := library.named or (named and RELEASES[named.release])):
+        raise InputError(f"name the release that is to load the model: --release {', '.join(RELEASES)}")
+    with options.model_output(args.output, Path(args.architecture)) as save:
+        net = CNet(library.complete(release), args.seed)
+        net.Create(descriptions)
+        options.announce(net.release)
+        save(net)
+    _report_saved(net, args.output)
+
+
+def edit(args: Args) -> None:
+    """Cut, extend, freeze or re-initialise a model's layers."""
+    if not (args.keep or args.append or args.reinit or args.reset_optimiser or args.freeze or args.unfreeze):
+        raise InputError("name a change: --keep, --append, --reinit, --reset-optimiser, --freeze or --unfreeze")
+    output, library = args.output or args.model, Library(args)
+    with options.model_output(output) as save:
+        model = read_model(args.model)
+        net = library.open(args.model, model)
+        options.announce(net.release)
+        if args.keep or args.append:
+            editing.rebuild(net, args.keep or len(net.layers), read_descriptions(args.append) if args.append else [])
+        if args.append and not library.named:
+            _refuse_to_guess(possible_releases(model), net)
+        for index in _layers(args.reinit, net):
+            editing.reinitialise(net, index)
+        for index in _layers(args.reset_optimiser, net):
+            reset_optimiser(net, index)
+        editing.set_frozen(net, _layers(args.freeze, net), _layers(args.unfreeze, net))
+        save(net)
+    _report_saved(net, output)
+
+
+def convert(args: Args) -> None:
+    """Rewrite a model for another release, if it computes the same there."""
+    output, target = args.output or args.model, Library(args).complete(RELEASES[args.to])
+    with options.model_output(output, *filter(None, [args.data])) as save:
+        net = CNet(RELEASES.get(args.release), device=args.device)
+        net.Load(args.model)
+        options.announce(target)
+        if args.data:
+            inputs = trial.from_samples(net, samples_for(net, args.data), TRIAL_ROWS)
+        else:
+            inputs = trial.made_up(net, TRIAL_ROWS)
+        converted, gap = conversion.convert(net, target, inputs)
+        save(converted)
+    print(f"on {inputs.origin}, no layer's output moves by more than {gap:.2g} of its largest")
+    _report_saved(converted, output)
+    guards.warn_of_cut(converted)
+
+
+def _layers(text: str | None, net: CNet) -> list[int]:
+    if text in (None, "all"):
+        return list(range(len(net.layers))) if text else []
+    chosen: list[int] = []
+    for part in str(text).split(","):
+        span = re.fullmatch(r"\s*(\d{1,9})(?:-(\d{1,9}))?\s*", part)
+        if not span or not int(span[1]) <= int(span[2] or span[1]) < len(net.layers):
+            raise InputError(f"{part!r} is no layer or range of layers; the model has 0-{len(net.layers) - 1}")
+        chosen += range(int(span[1]), int(span[2] or span[1]) + 1)
+    return chosen
+
+
+def _refuse_to_guess(fitted: list[Release], net: CNet) -> None:
+    """A file that several releases could load must not become one release's by an assumption."""
+    if len(possible_releases(as_read(net._model()))) < len(fitted):
+        names = " and ".join(release.name for release in fitted)
+        raise InputError(
+            f"the file fits releases {names}, but with these layers it would not; name yours with --release"
+        )
+
+
+def _report_saved(net: CNet, path: Path) -> None:
+    frozen = ", ".join(map(str, guards.frozen_layers(net)))
+    count = sum(values.size for _, values in weights(net))
+    print(f"saved {path.resolve()}: {len(net.layers)} layers, {count} weights" + f"; frozen: {frozen}" * bool(frozen))

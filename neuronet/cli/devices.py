@@ -53,7 +53,7 @@ def bench(args: Args) -> None:
     if unknown := [name for name in args.workloads if name not in benchmark.WORKLOADS]:
         raise InputError(f"unknown workload {unknown[0]!r}; choose from {', '.join(benchmark.WORKLOADS)}")
     say = (lambda _: None) if args.json else print
-    results = benchmark.memory_speed(args.device) | {"workloads": []}
+    results: dict[str, Any] = benchmark.memory_speed(args.device) | {"workloads": []}
     stream, adam = results["stream_gb_per_s"], results["adam_gb_per_s"]
     say(f"{results['device']}: memory {stream:.0f} GB/s, dense Adam {adam:.0f} GB/s ({adam / stream:.0%})")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

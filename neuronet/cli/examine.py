@@ -1,2 +1,179 @@
-def add_commands(commands):
-    pass
+"""`inspect`, `check`, `diff` and `report`: the commands that only look."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from neuronet.care.check import Checker, Verdict
+from neuronet.care.diff import compare
+from neuronet.care.findings import Broker
+from neuronet.care.summary import describe_model, describe_trajectories, header_text, shape_text
+from neuronet.cli import options
+from neuronet.cli.options import Args, Library, ranged
+from neuronet.cli.study import add_forecast
+from neuronet.format.bd import Trajectories
+from neuronet.format.files import beside, replace_file
+from neuronet.format.library import mends_cross_attention
+from neuronet.format.nnw import read_model
+from neuronet.training.experts import STUDIES, expert_of
+
+FOUND_FAULT = 1
+ANY_DATA = "bars, an .npz or a .bd to try it on; default: the expert's .bd beside it, or noise"
+
+
+def add_commands(commands: Any) -> None:
+    parser = options.command(commands, inspect)
+    parser.add_argument("file", type=Path, metavar="FILE", help="a .nnw model or a .bd of trajectories")
+    options.add_json(parser)
+    options.add_release(parser)
+
+    parser = options.command(commands, check)
+    parser.add_argument("path", type=Path, metavar="MODEL_OR_FOLDER")
+    parser.add_argument("--data", type=Path, metavar="FILE", help=ANY_DATA)
+    add_forecast(parser)
+    parser.add_argument(
+        "--min-lot", type=ranged(float, 0), default=Checker.broker.min_lot, metavar="LOTS", help="default 0.01"
+    )
+    about = "the broker's stop level plus the spread (default 1)"
+    parser.add_argument("--stops", type=ranged(float, 0), default=Checker.broker.stops, metavar="POINTS", help=about)
+    parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too, not only on errors")
+    options.add_json(parser)
+    options.add_device(parser)
+    options.add_release(parser)
+
+    parser = options.command(commands, diff)
+    parser.add_argument("first", type=Path, metavar="A")
+    parser.add_argument("second", type=Path, metavar="B")
+    options.add_json(parser)
+
+    parser = options.command(commands, report)
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("data", type=Path, nargs="?", metavar="DATA", help=ANY_DATA)
+    options.add_output(parser, "default: MODEL.html")
+    parser.add_argument("--log", type=Path, metavar="CSV", help="default: the log that the model's last run wrote")
+    options.add_device(parser)
+    options.add_release(parser)
+
+
+def inspect(args: Args) -> None:
+    """Show what a model or a .bd file holds."""
+    if args.file.suffix.lower() == ".bd":
+        with Trajectories(args.file) as trajectories:
+            found = describe_trajectories(trajectories)
+        show = _show_trajectories
+    else:
+        model = read_model(args.file)
+        found = describe_model(model, Library(args).open(args.file, model))
+        show = _show_model
+    (options.print_json if args.json else show)(found)
+
+
+def check(args: Args) -> int:
+    """Find what would stop a model from working in MetaTrader."""
+    library = Library(args)
+    mended = bool(args.library) and mends_cross_attention(args.library)
+    verdicts = Checker(library.open, args.data, args.forecast, Broker(args.min_lot, args.stops), mended).check(
+        args.path
+    )
+    severities = [finding.severity for verdict in verdicts for finding in verdict.findings]
+    failed = "error" in severities or (args.strict and "warning" in severities)
+    if args.json:
+        options.print_json({"ok": not failed, "files": list(map(_as_json, verdicts))})
+    else:
+        for verdict in verdicts:
+            _show_verdict(verdict)
+        print(f"{severities.count('error')} errors, {severities.count('warning')} warnings")
+    return FOUND_FAULT * failed
+
+
+def diff(args: Args) -> None:
+    """Compare two models: their structure, then each tensor."""
+    found = compare(*(Library(args).open(path) for path in (args.first, args.second)))
+    if args.json:
+        options.print_json(found)
+        return
+    print(*found["structure"] or ["the structure is the same"], *found["state"], sep="\n")
+    changed = [tensor for tensor in found["tensors"] if tensor["changed"]]
+    if changed:
+        _table(("tensor", "size", "changed", "largest change", "relative"), (tensor.values() for tensor in changed))
+    print(f"{len(found['tensors']) - len(changed)} of {len(found['tensors'])} comparable tensors are unchanged")
+
+
+def report(args: Args) -> None:
+    """Write one HTML page about a model: its layers, weights, activations, curves and forecasts."""
+    with options.needs_extra("report"):
+        from neuronet.care.report import page
+    output = args.output or beside(args.model, ".html")
+    options.expect_suffix(output, ".html", ".htm")
+    library, model, (expert, role) = Library(args), read_model(args.model), expert_of(args.model)
+    net = library.open(args.model, model)
+    options.announce(net.release)
+    studies = [
+        name for name, study in STUDIES.items() if expert and study.prefix == expert.prefix and role in study.trained
+    ]
+    logs = [beside(args.model, ".log.csv"), *(args.model.with_name(f"{name}.log.csv") for name in studies)]
+    log = args.log or max(filter(Path.exists, logs), key=lambda path: path.stat().st_mtime, default=None)
+    html = page(args.model.name, model, net, Checker(library.open, args.data).trial(args.model, net), log)
+    replace_file(output, lambda stream: stream.write(html.encode(errors="replace")))
+    print(f"wrote {output.resolve()}")
+
+
+def _show_model(found: dict[str, Any]) -> None:
+    print(f"layout: {found['layout_text']}")
+    print(f"possible releases: {', '.join(found['possible_releases']) or 'none'}; runs under {found['runs_under']}")
+    print(f"header: {header_text(found['header'])}")
+    rows = (
+        (
+            layer["name"],
+            re.sub("^C(Neuron)?|OCL$", "", layer["class"]),
+            *(layer[field] for field in ("neurons", "activation", "optimization", "t")),
+            "yes" if layer["frozen"] else "no",
+            layer["weights"],
+            " to ".join(map(_cell, layer["weight_range"] or ())),
+            shape_text(layer["shape"]),
+        )
+        for layer in found["layers"]
+    )
+    _table(("", "class", "neurons", "activation", "optimiser", "step", "frozen", "weights", "range", "shape"), rows)
+
+
+def _show_trajectories(found: dict[str, Any]) -> None:
+    sizes = ", ".join(f"{part} {size}" for part, size in found["sizes"].items())
+    steps = sum(trajectory["steps"] for trajectory in found["trajectories"])
+    print(f"{len(found['trajectories'])} trajectories of {steps} steps in all; a step has {sizes}")
+    rows = ((number, *trajectory.values()) for number, trajectory in enumerate(found["trajectories"]))
+    _table(("", "steps", "discount", "return", "final balance"), rows)
+
+
+def _show_verdict(verdict: Verdict) -> None:
+    print(f"{verdict.path.resolve()}{'' if verdict.findings else ': no findings'}")
+    if verdict.release:
+        print(f"  {options.constants_text(verdict.release)}")
+    for finding in verdict.findings:
+        print(f"  {finding.severity}: {finding.message}\n    to do: {finding.advice}")
+    if actions := verdict.actions:
+        shares = f"{actions['buy_share']:.0%} buy, {actions['sell_share']:.0%} sell"
+        print(f"  of {actions['steps']} actions, {actions['trade_share']:.0%} would open a trade ({shares})")
+        for name, mean in actions["mean"].items():
+            print(f"    {name:17}{mean:10.4g} +- {actions['deviation'][name]:.2g}")
+
+
+def _as_json(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "path": str(verdict.path.resolve()),
+        "release": verdict.release and verdict.release.name,
+        "findings": [finding._asdict() for finding in verdict.findings],
+        "actions": verdict.actions,
+    }
+
+
+def _cell(value: object) -> str:
+    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+
+def _table(heads: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    lines = [heads, *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip())

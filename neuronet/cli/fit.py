@@ -1,2 +1,143 @@
-def add_commands(commands):
-    pass
+"""`fit` and `export`, the commands that use the PyTorch twin."""
+
+import math
+import zipfile
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from neuronet.care import trial
+from neuronet.cli import options
+from neuronet.cli.options import Args, Library, ranged
+from neuronet.cli.train import add_model_and_data, add_positional_term, add_training, open_samples, report_held_out
+from neuronet.errors import InputError, NonFiniteError, warn
+from neuronet.format.files import beside, replace_file
+from neuronet.layers.net import CNet
+from neuronet.layers.vae import CVAE
+from neuronet.training import guards
+from neuronet.training.loop import Monitor
+from neuronet.training.predict import naive_error
+from neuronet.training.samples import is_fractal, second_inputs
+from neuronet.training.train import header_for
+
+TRIAL_ROWS = 32
+
+
+def add_commands(commands: Any) -> None:
+    parser = options.command(commands, fit)
+    add_model_and_data(parser)
+    add_training(parser)
+    parser.add_argument("--epochs", type=ranged(int, 1), default=100, metavar="N", help="at most (default 100)")
+    parser.add_argument("--batch", type=ranged(int, 1), default=32, metavar="N", help="rows a step (default 32)")
+    parser.add_argument("--lr", type=ranged(float, 0, 1e6), metavar="RATE", help="default: --set lr=, or 0.001")
+    about = "stop after this many epochs without a new best (default 8)"
+    parser.add_argument("--patience", type=ranged(int, 1), default=8, metavar="N", help=about)
+    parser.add_argument("--resume", action="store_true", help="go on from the state in OUT.fit")
+    parser.add_argument("--device", choices=["cpu", "gpu"], help="default: CUDA if PyTorch has it")
+
+    parser = options.command(commands, export)
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    parser.add_argument("data", type=Path, nargs="?", metavar="DATA", help="inputs for the trial; default: noise")
+    options.add_output(parser, "an .onnx file, with the .npz beside it; or the .npz alone", required=True)
+    add_positional_term(parser)
+    options.add_release(parser)
+
+
+def fit(args: Args) -> int:
+    """Train a model's PyTorch twin, with exact gradients and mini-batches."""
+    with options.needs_extra("torch"):
+        from neuronet.torch.fit import Fitting, Settings
+        from neuronet.torch.team import joined
+    output = args.output or args.model
+    state, log = beside(output, ".fit"), beside(output, ".log.csv")
+    with joined(args.device) as team, ExitStack() as stack:
+        save = stack.enter_context(options.model_output(output, args.data)) if team.leads else None
+        net = Library(args).open(args.model)
+        for guard in (guards.guard_optimiser, guards.guard_frozen):
+            guard(net, str(args.model))
+        samples = open_samples(net, args)
+        rows, held_out = samples.split(args.holdout)
+        rate = dict(args.set).get("lr", 1e-3) if args.lr is None else args.lr
+        fitting = Fitting(
+            net, samples, rows, held_out, Settings(args.epochs, args.batch, rate, args.patience, args.seed), team
+        )
+        if args.resume:
+            fitting.resume(state)
+        progress = fitting.progress
+
+        def checkpoint() -> CNet:
+            best = fitting.best_net()
+            error = progress.best_error ** (0.5 if net.release.root_error else 1)
+            if save:
+                save(best, header_for(samples, best, error) if progress.best_step else None)
+                fitting.save_state(state)
+            return best
+
+        if team.leads:
+            options.announce(net.release)
+            workers = f"{team.device.type} x {team.size}" if team.size > 1 else team.device.type
+            print(f"{len(rows)} rows to train on and {len(held_out)} held out, on {workers}", flush=True)
+        with Monitor(fitting.total, log if team.leads else None, progress.step, visible=team.leads) as monitor:
+            try:
+                fitting.run(monitor, checkpoint, args.seconds)
+            except NonFiniteError:
+                if save and progress.best_step:  # the state is spoilt, but the best weights are not
+                    save(best := fitting.best_net(), header_for(samples, best, progress.best_error))
+                raise
+            best = checkpoint()
+    if team.leads:
+        epochs = f"{progress.best_step / fitting.steps_an_epoch:.3g} of {progress.step / fitting.steps_an_epoch:.3g}"
+        print(
+            f"saved {output.resolve()} with the weights of epoch {epochs}" + ", and stopped early" * fitting.has_stalled
+        )
+        if math.isfinite(progress.first_error):
+            report_held_out(progress.first_error, progress.best_error, naive_error(samples, rows, held_out), samples)
+        guards.warn_of_cut(best)
+    return options.INTERRUPTED * monitor.interrupted
+
+
+def export(args: Args) -> None:
+    """Write a model as ONNX for MetaTrader's runtime, and its tensors as an .npz."""
+    as_graph = options.expect_suffix(args.output, ".onnx", ".npz") == ".onnx"
+    archive = args.output.with_suffix(".npz") if as_graph else args.output
+    if archive.exists() and not _is_export(archive):
+        raise InputError(f"{archive} exists and is not an export; choose another name, so that it is not lost")
+    net = Library(args).open(args.model)
+    if as_graph:
+        _export_graph(net, args)
+    tensors: dict[str, Any] = net.tensors()
+    replace_file(archive, lambda stream: np.savez(stream, **tensors))
+    print(f"wrote {len(tensors)} tensors to {archive.resolve()}")
+
+
+def _export_graph(net: CNet, args: Args) -> None:
+    with options.needs_extra("torch"):
+        from neuronet.torch import export
+    options.announce(net.release)
+    if args.data:
+        inputs = trial.from_samples(net, open_samples(net, args), TRIAL_ROWS)
+    else:
+        inputs = trial.made_up(net, TRIAL_ROWS)._replace(tem=bool(args.tem), window=args.tem or 1)
+        if args.tem is None and is_fractal(net):
+            warn("the Fractal expert adds a positional term to its input; --tem 1 builds that into the graph")
+    x, _, second = inputs.rows
+    arrays = {"x": x} if second is None else {"x": x, "second": second[:, : second_inputs(net)]}
+    exported = export.export(net, arrays, inputs.window, inputs.tem)
+    replace_file(args.output, lambda stream: stream.write(exported.graph))
+    shapes = ", ".join(f"{name} [1, {values.shape[1]}]" for name, values in arrays.items())
+    term = ", with the positional term built in" * inputs.tem
+    print(f"wrote {args.output.resolve()}: {shapes} -> y [1, {net.layers[-1].Neurons()}]{term}")
+    print(f"on {inputs.origin}, as shares of the largest output:")
+    print(f"  onnxruntime differs from the twin by {exported.runtime_gap:.2g}")
+    print(f"  freezing the statistics moves the outputs by {exported.freezing_gap:.2g} over {len(x)} rows")
+    if any(isinstance(layer, CVAE) for layer in net.layers):
+        warn("in the graph, a VAE layer gives its means and draws nothing")
+
+
+def _is_export(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        return "0.Output.npy" in archive.namelist()

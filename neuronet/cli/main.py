@@ -38,7 +38,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     with warnings.catch_warnings():
         warnings.simplefilter("default", NeuroNetWarning)
-        warnings.showwarning = lambda message, *_: tqdm.write(f"note: {message}", sys.stderr)  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: tqdm.write(f"note: {message}", sys.stderr)
         try:
             return args.run(args) or 0
         except KeyboardInterrupt:

@@ -14,6 +14,7 @@ from neuronet.format.library import read_defines
 from neuronet.format.nnw import Header, Model, read_model
 from neuronet.layers.net import CNet
 from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
+from neuronet.training.experts import expert_of
 
 INTERRUPTED = 130
 
@@ -97,17 +98,23 @@ class Library:
         known = {name: value for name, value in self._defined.items() if name in release.constants()}
         return release.with_constants(known | self._given)
 
-    def open(self, path: Path, model: Model | None = None, likely: str | None = None, seed: CNet | None = None) -> CNet:
-        net = CNet(seed=seed or self._args.seed, device=self._args.device)
+    def open(self, path: Path, model: Model | None = None, seed: CNet | None = None) -> CNet:
+        """Where the bytes fit several releases, a file that has an expert's name gets that expert's."""
+        net, (expert, _) = CNet(seed=seed or self._args.seed, device=self._args.device), expert_of(path)
+        likely = expert.release if expert else None
         net._open(model or read_model(path), os.fspath(path), self.named, likely, self.complete)
         return net
 
 
-def announce(release: Release) -> None:
-    """Print the constants in force. A star marks those that are assumed."""
+def constants_text(release: Release) -> str:
+    """The constants in force. A star marks those that are assumed."""
     values = [f"{name}={value:g}{'*' * (name not in release.chosen)}" for name, value in release.constants().items()]
     assumed = " (* assumed)" * bool(release.constants().keys() - release.chosen)
-    print(f"release {release.name}: {' '.join(values)}{assumed}", flush=True)
+    return f"release {release.name}: {' '.join(values)}{assumed}"
+
+
+def announce(release: Release) -> None:
+    print(constants_text(release), flush=True)
 
 
 @contextmanager

@@ -9,10 +9,10 @@ from typing import Any
 
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
-from neuronet.cli.train import add_limits
+from neuronet.cli.train import add_limits, pace_text
 from neuronet.errors import InputError, warn
 from neuronet.format.bd import Trajectories
-from neuronet.format.files import back_up, locked, recover_set, replace_set
+from neuronet.format.files import back_up, is_half_replaced, locked, recover_set, replace_set
 from neuronet.format.nnw import Header, write_model
 from neuronet.layers.net import CNet
 from neuronet.market.states import BAR_FEATURES
@@ -29,15 +29,15 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("folder", type=Path, nargs="?", metavar="FOLDER", help=r"default: the terminal's Common\Files")
     options.add_output(parser, "a folder for the trained models; default: FOLDER, after a copy of each to NAME.bak")
     parser.add_argument("--iterations", type=ranged(int, 1), default=100_000, metavar="N", help="default 100000")
-    add_expert_data(parser)
+    parser.add_argument("--data", type=Path, metavar="FILE", help="a .bd other than the expert's own")
+    add_forecast(parser)
     parser.add_argument("--fix", choices=["critic-gradient"], action="append", help="let the critic train the actor")
     add_limits(parser)
     options.add_device(parser)
     options.add_release(parser)
 
 
-def add_expert_data(parser: Any) -> None:
-    parser.add_argument("--data", type=Path, metavar="FILE", help="a .bd other than the expert's own")
+def add_forecast(parser: Any) -> None:
     about = "the expert's NForecast; default: what a PatchTST encoder's size says, or the article's"
     parser.add_argument("--forecast", type=ranged(int, 1, 10_000), metavar="N", help=about)
 
@@ -54,6 +54,8 @@ def study(args: Args) -> int:
     output = args.output or folder
     if not folder.is_dir():
         raise InputError(f"the folder {folder.resolve()} does not exist")
+    if is_half_replaced(folder, expert.prefix) and output.resolve() != folder.resolve():
+        raise InputError(f"a save in {folder} was cut off; run `study` there without -o once, which completes it")
     output.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         stack.enter_context(locked(output / expert.prefix))
@@ -73,18 +75,13 @@ def study(args: Args) -> int:
                 back_up(output / unprotected.pop())
             replace_set(output, expert.prefix, {name: partial(write_model, model=models[name]) for name in models})
 
-        steps = sum(map(len, trajectories))
-        print(
-            f"{len(trajectories)} trajectories of {steps} steps in all, on {nets['encoder'].OpenCL.queue.runtime.device.name}",
-            flush=True,
-        )
+        steps, device = sum(map(len, trajectories)), nets["encoder"].OpenCL.queue.runtime.device
+        print(f"{len(trajectories)} trajectories of {steps} steps in all, on {device.name}", flush=True)
         with Monitor(args.iterations, output / f"{args.expert}.log.csv") as monitor:
             run(job, monitor, save, args.seconds)
             seconds = monitor.seconds
             save()
-    print(
-        f"saved {', '.join(written)} in {output.resolve()} after {monitor.done} iterations, {1e3 * seconds / monitor.done:.3g} ms each"
-    )
+    print(f"saved {', '.join(written)} in {output.resolve()} {pace_text(monitor.done, seconds)}")
     return options.INTERRUPTED * monitor.interrupted
 
 
@@ -97,7 +94,7 @@ def _open_models(
     missing = [role for role, path in paths.items() if not os.path.lexists(path)]
     nets = {}
     for role in (role for role in paths if role not in missing):
-        nets[role] = library.open(paths[role], likely=expert.release, seed=streams)
+        nets[role] = library.open(paths[role], seed=streams)
         library.named = RELEASES[nets[role].release.name]
     release = library.complete(library.named or RELEASES[expert.release])
     options.announce(release)

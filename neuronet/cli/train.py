@@ -63,6 +63,10 @@ def open_samples(net: CNet, args: Args) -> Samples:
     return samples
 
 
+def pace_text(iterations: int, seconds: float) -> str:
+    return f"after {iterations} iterations, {1e3 * seconds / iterations:.3g} ms each"
+
+
 def report_held_out(before: float, after: float, naive: float, samples: Samples) -> None:
     print(f"held-out mean squared error: {before:.6g} before, {after:.6g} after; {naive:.6g} for {samples.naive}")
 
@@ -93,7 +97,7 @@ def train(args: Args) -> int:
             after = held_out_error(net, samples, held_out) if before is not None and not monitor.interrupted else None
             if after is not None:
                 monitor.record({"held-out error": after})
-    print(f"saved {output.resolve()} after {monitor.done} iterations, {1e3 * seconds / monitor.done:.3g} ms each")
+    print(f"saved {output.resolve()} {pace_text(monitor.done, seconds)}")
     if before is not None and after is not None:
         report_held_out(before, after, naive_error(samples, rows, held_out), samples)
     return options.INTERRUPTED * monitor.interrupted

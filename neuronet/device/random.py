@@ -112,7 +112,7 @@ def _advance(states: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _leap(doubling: int) -> np.ndarray:
-    """What _LANE x 2^doubling steps make of each of the 128 one-bit states. Xorshift is linear, so that is all of it."""
+    """What _LANE x 2^doubling steps make of each of the 128 one-bit states. Xorshift is linear, so that is all."""
     if doubling:
         return _apply(_leap(doubling - 1), _leap(doubling - 1))
     one_bit = np.packbits(np.eye(128, dtype=np.uint8), axis=1).view(np.uint32)

@@ -106,9 +106,8 @@ class Trajectories(Sequence[np.ndarray]):
             raise self._error(f"trajectory {len(self)}", offset, "the file holds no whole trajectory with any steps")
         if len(self) < count:
             why = "it was cut short" if offset < self._size else "it was cut, or counts empty ones as SAMformer does"
-            warn(
-                f"{self.path} ends at trajectory {len(self)} of {count}, offset {offset}: {why}; the {len(self)} before it are used"
-            )
+            end = f"{self.path} ends at trajectory {len(self)} of {count}, offset {offset}"
+            warn(f"{end}: {why}; the {len(self)} before it are used")
         elif offset < self._size:
             warn(f"{self.path}: {self._size - offset} bytes follow the last trajectory, and are ignored")
 

@@ -1,18 +1,18 @@
 """A whole .nnw file: the header and the list of layers."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO, NamedTuple
 
 import construct as cs
 
 from neuronet.errors import FormatError
 from neuronet.format.codes import Type
-from neuronet.format.fields import MAX_LAYERS, FieldError, Listed, Mark, Record, record
+from neuronet.format.fields import MAX_LAYERS, FieldError, Listed, Mark, Record, Sensed, record
 from neuronet.format.files import AnyPath, open_to_read
 from neuronet.format.layout import Layout, sniff
-from neuronet.format.records import Neuron
+from neuronet.format.records import FIELDS, Neuron
 
 MAX_BYTES = 8 * 2**30
 
@@ -82,6 +82,16 @@ def read_model(path: AnyPath) -> Model:
 
 def write_model(stream: BinaryIO, model: Model) -> None:
     FILE.build_stream({**model.header._asdict(), "layers": model.layers}, stream, layout=model.layout)
+
+
+def as_read(model: Model) -> Model:
+    """The model as a reader would find it: its layout leaves open each field that none of its records could have."""
+
+    def sensed(types: Iterable[Type]) -> set[str]:
+        return {field.feature for code in types for field in FIELDS[code].values() if isinstance(field, Sensed)}
+
+    unseen: dict[str, Any] = dict.fromkeys(sensed(FIELDS) - sensed(neuron["type"] for neuron in neurons(model.layers)))
+    return replace(model, layout=replace(model.layout, **unseen))
 
 
 def neurons(records: list[Record]) -> Iterator[Record]:

@@ -106,8 +106,8 @@ class CNeuronConvOCL(CNeuronProofOCL):
             self._run("UpdateWeightsConvMomentum", weights, ELEMENT + counted, *buffers, *shape)
         elif self._is_tiled(prev):
             rate, window, filters = self._next_rate(self.release.conv_corrects_bias), self.iWindow, self.iWindowOut
-            arguments = (*buffers, rate, window, filters, counted)
-            self._run("UpdateWeightsConvAdamTiles", tiles(filters, window + 1), TILE**2 * counted, *arguments)
+            items, cost = tiles(filters, window + 1), TILE**2 * counted
+            self._run("UpdateWeightsConvAdamTiles", items, cost, *buffers, rate, window, filters, counted)
         else:
             rate = self._next_rate(self.release.conv_corrects_bias)
             self._run("UpdateWeightsConvAdam", weights, ELEMENT + counted, *buffers, rate, *shape)

@@ -1,11 +1,16 @@
 """What a new layer is to be."""
 
+import json
 import numbers
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, fields
+from typing import Any
 
-from neuronet.errors import InputError
+from neuronet.errors import FormatError, InputError
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.format.fields import MAX_VALUES
+from neuronet.format.files import AnyPath
+from neuronet.format.text import read_text
 
 
 @dataclass(kw_only=True)
@@ -42,7 +47,27 @@ class CLayerDescription:
             setattr(self, name, tuple(_whole(name, size) for size in sizes))
 
 
-def _whole(name: str, value: object) -> int:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= MAX_VALUES or float(value) % 1:
+def read_descriptions(path: AnyPath) -> list[CLayerDescription]:
+    """From a JSON list of objects, whose keys are the description's fields."""
+    where, known = os.fspath(path), [field.name for field in fields(CLayerDescription)]
+    try:
+        layers = json.loads(read_text(path))
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{where} is not JSON: {error}") from None
+    if not isinstance(layers, list) or not all(isinstance(layer, dict) for layer in layers):
+        raise FormatError(f'{where} must hold a list of layers, such as [{{"type": "defNeuronBaseOCL", "count": 3}}]')
+    descriptions = []
+    for index, layer in enumerate(layers):
+        try:
+            if unknown := [name for name in layer if name not in known]:
+                raise InputError(f"{unknown[0]!r} is no field of a description; choose from {', '.join(known)}")
+            descriptions.append(CLayerDescription(**layer))
+        except InputError as error:
+            raise InputError(f"{where}: item {index}: {error}") from None
+    return descriptions
+
+
+def _whole(name: str, value: Any) -> int:
+    if not isinstance(value, numbers.Real) or not 0 <= value <= MAX_VALUES or value % 1:  # type: ignore[operator]
         raise InputError(f"{name} must be a whole number from 0 to {MAX_VALUES}, not {value!r}")
     return int(float(value))

@@ -5,7 +5,7 @@ import os
 import secrets
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -44,6 +44,7 @@ class CNet:
         self.header = Header()
         self._wanted, self._seed, self._device = release, seed, device
         self._random: Random | None = None
+        self._second: CNeuronBaseOCL | None = None
 
     def Create(self, descriptions: Sequence[CLayerDescription]) -> None:
         """Build a new network with random weights."""
@@ -66,8 +67,9 @@ class CNet:
         time: int | None = None,
     ) -> None:
         """Replace the file atomically, in the layout it was loaded in. Header values left out stay as loaded."""
-        given = Header(error, undefine, forecast, None if time is None else int(time))  # type: ignore[arg-type]
-        model = self._model(Header(*(old if new is None else new for old, new in zip(self.header, given, strict=True))))
+        given = Header._fields, (error, undefine, forecast, None if time is None else int(time))
+        changes: dict[str, Any] = {name: value for name, value in zip(*given, strict=True) if value is not None}
+        model = self._model(self.header._replace(**changes))
         replace_file(path, lambda stream: write_model(stream, model))
 
     def feedForward(self, inputVals: Source, window: int = 1, tem: bool = True, second: "Source | None" = None) -> None:
@@ -245,7 +247,7 @@ class CNet:
         resumed = open_cl.release.resumes_error and 0 < header.error < 3e38
         self._errors = open_cl.AddBuffer(2, header.error if resumed else 0)
         self._backPropCount = open_cl.AddBuffer(1, 0, np.int32)
-        self._second: CNeuronBaseOCL | None = None
+        self._second = None
         self._second_values: dict[int, CNeuronBaseOCL] = {}
 
     def _layers(self) -> list[CNeuronBaseOCL]:
@@ -306,7 +308,7 @@ class CNet:
 
     def _fill(self, gradient: np.ndarray | None, second: CNeuronBaseOCL | None) -> None:
         if gradient is not None and second:
-            gradient.flat = second.getGradient().GetData()[: gradient.size]
+            gradient.flat[:] = second.getGradient().GetData()[: gradient.size]
 
     def _values(self, given: object, size: int | None, what: str) -> np.ndarray:
         try:

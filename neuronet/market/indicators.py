@@ -29,10 +29,8 @@ def indicators(bars: np.ndarray, first_tick: bool = False) -> np.ndarray:
     deviation = 0.015 * np.abs(apart).mean(axis=1)
     cci = np.divide(apart[:, -1], deviation, out=np.zeros(len(bars)), where=np.ptp(typical, axis=1) > 0)
 
-    ranges = (
-        np.maximum(top, before) - np.minimum(bottom, before) for top, bottom in ((high, low), (now_high, now_low))
-    )
-    atr = _windows(*ranges, period=PERIOD).mean(axis=1)
+    closed, opened = (np.maximum(a, before) - np.minimum(b, before) for a, b in ((high, low), (now_high, now_low)))
+    atr = _windows(closed, opened, PERIOD).mean(axis=1)
 
     macd, macd_now = _exponential(close, now, FAST) - _exponential(close, now, SLOW)
     return np.stack([rsi, cci, atr, macd_now, _windows(macd, macd_now, SIGNAL).mean(axis=1)], axis=1)

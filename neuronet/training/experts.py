@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -30,6 +31,7 @@ class Study:
     thawed: ClassVar[tuple[str, ...]] = ()  # the loop itself sets their train flags
     default_forecast: ClassVar[int]
     encoder_forecasts: ClassVar[bool]  # its output is the forecast and then the state
+    profit_stops: ClassVar[int] = 1  # its Test wants the take-profit beyond this many stop levels
     iterations_a_flush = 4
 
     def __init__(
@@ -123,6 +125,7 @@ class PatchTSTStudy(Study):
 class SAMformerStudy(Study):
     prefix, release, default_forecast, encoder_forecasts = "SAMformer", "2024-11", 24, False
     trained = thawed = ("encoder", "actor", "critic")
+    profit_stops = 2
     iterations_a_flush = 2  # an iteration has two forms, so n of them have 2^n schedules
 
     def iterations(self) -> Iterator[None]:
@@ -168,3 +171,10 @@ STUDIES: dict[str, type[Study]] = {
     "patchtst": PatchTSTStudy,
     "samformer": SAMformerStudy,
 }
+EXPERTS = (PatchTSTStudy, SAMformerStudy)
+
+
+def expert_of(path: Path) -> tuple[type[Study], str] | tuple[None, None]:
+    """The expert that looks for a file of this name, and the model's role there."""
+    named = {expert.file_name(role).lower(): (expert, role) for expert in EXPERTS for role in FILE_ENDINGS}
+    return named.get(path.name.lower(), (None, None))

@@ -47,6 +47,13 @@ def guard_clamp(net: CNet, name: str) -> None:
         )
 
 
+def warn_of_cut(net: CNet) -> None:
+    """For a model that is sound as it stands, and that the next step in MetaTrader would ruin."""
+    if would_be_cut(net):
+        limit = f"MAX_WEIGHT={net.release.MAX_WEIGHT:g}"
+        warn(f"the weights reach {largest_weight(net):.3g}: any further training under {limit} would cut them")
+
+
 def guard_frozen(net: CNet, name: str) -> None:
     frozen = frozen_layers(net)
     if len(frozen) == len(net.layers) - 1:

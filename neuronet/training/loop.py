@@ -10,8 +10,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol, Self
 
+import numpy as np
 from tqdm import tqdm
 
+from neuronet.errors import FormatError
+from neuronet.format.text import read_text
 from neuronet.layers.net import CNet
 
 LOG_COLUMNS = ("iteration", "seconds", "series", "value")
@@ -68,6 +71,20 @@ class Monitor:
         self.interrupted = True
 
 
+def read_log(path: Path) -> dict[str, np.ndarray]:
+    """For each series of a Monitor's log, its rows of iteration and value."""
+    series: dict[str, list[tuple[float, float]]] = {}
+    lines = csv.reader(read_text(path).splitlines())
+    try:
+        if tuple(next(lines, ())) != LOG_COLUMNS:
+            raise ValueError(f"the header is not {','.join(LOG_COLUMNS)}")
+        for iteration, _, name, value in filter(None, lines):
+            series.setdefault(name, []).append((float(iteration), float(value)))
+    except (ValueError, csv.Error) as error:
+        raise FormatError(f"{path}: line {lines.line_num} is not of a training log: {error}") from None
+    return {name: np.array(points) for name, points in series.items()}
+
+
 class Job(Protocol):
     learners: dict[str, CNet]  # by the name of their running error
     iterations_a_flush: int  # consecutive iterations overlap on the device
@@ -76,7 +93,9 @@ class Job(Protocol):
         """Enqueue one iteration at each turn, for ever."""
 
 
-def run(job: Job, monitor: Monitor, checkpoint: Callable[[], None] | None = None, seconds: float | None = None) -> None:
+def run(
+    job: Job, monitor: Monitor, checkpoint: Callable[[], object] | None = None, seconds: float | None = None
+) -> None:
     """Iterate until the monitor's total, Ctrl-C or the time limit. A non-finite value raises at the next look."""
     nets = job.learners.values()
     looked = saved = monitor.seconds

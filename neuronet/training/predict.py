@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -47,8 +48,9 @@ def as_tested(net: CNet, seed: int | None = 0, mean_only: bool = False) -> CNet:
     return copy
 
 
-def each_row(rows: Rows) -> Iterator[tuple[np.ndarray, np.ndarray | None, np.ndarray | None]]:
-    return zip(rows.x, *(repeat(None) if part is None else part for part in rows[1:]), strict=False)  # type: ignore[return-value]
+def each_row(rows: Rows) -> Iterator[tuple[Any, ...]]:
+    """x, y and second, with None for a part that is missing."""
+    return zip(rows.x, *(repeat(None) if part is None else part for part in rows[1:]), strict=False)
 
 
 def outputs(net: CNet, samples: Samples, indices: np.ndarray) -> Iterator[np.ndarray]:

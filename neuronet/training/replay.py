@@ -75,6 +75,16 @@ class Replay:
         problem = "the states are all zero or not finite, or the likeliest trajectories are too short"
         raise InputError(f"{self._trajectories.path}: {MOST_REDRAWS} draws gave no step to train on; {problem}")
 
+    def spread(self, count: int) -> list[Step]:
+        """Up to `count` steps, evenly spaced over all that `draw` could give."""
+        ends = np.cumsum(np.maximum(self._room, 1) - 1)
+        places = np.unique(np.linspace(0, ends[-1] - 1, count).astype(int))
+        numbers = ends.searchsorted(places, "right")
+        steps = [self.step(n, place - ends[n] + self._room[n]) for n, place in zip(numbers, places, strict=True)]
+        if not any(steps):
+            raise InputError(f"{self._trajectories.path}: none of {len(steps)} steps tried is finite")
+        return [step for step in steps if step]
+
     def step(self, number: int, index: int) -> Step | None:
         """None for a step that holds a non-finite value, which the experts' Research can let in."""
         steps = self._trajectories.steps(number, index - 1, 2 + max(self._ahead, 2))

@@ -132,6 +132,11 @@ def second_inputs(net: CNet) -> int:
     return max(layer.second_inputs() for layer in net.layers)
 
 
+def is_fractal(net: CNet) -> bool:
+    inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
+    return outputs == 3 and inputs % fractal.BAR_FEATURES == 0 and not second_inputs(net)
+
+
 def samples_for(net: CNet, path: AnyPath) -> Samples:
     inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
     if os.fspath(path).lower().endswith(".npz"):
@@ -143,11 +148,11 @@ def samples_for(net: CNet, path: AnyPath) -> Samples:
 
 def samples_from_bars(net: CNet, bars: np.ndarray) -> Samples:
     inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
-    if not second_inputs(net):
-        if outputs == 3 and inputs % fractal.BAR_FEATURES == 0:
-            return FractalSamples(bars, inputs // fractal.BAR_FEATURES)
-        if inputs < outputs <= 2 * inputs and inputs % states.BAR_FEATURES == outputs % states.BAR_FEATURES == 0:
-            return EncoderSamples(bars, inputs // states.BAR_FEATURES, (outputs - inputs) // states.BAR_FEATURES)
+    if is_fractal(net):
+        return FractalSamples(bars, inputs // fractal.BAR_FEATURES)
+    whole_bars = inputs % states.BAR_FEATURES == outputs % states.BAR_FEATURES == 0
+    if whole_bars and inputs < outputs <= 2 * inputs and not second_inputs(net):
+        return EncoderSamples(bars, inputs // states.BAR_FEATURES, (outputs - inputs) // states.BAR_FEATURES)
     raise InputError(
         f"bars suit a Fractal model (12 inputs a bar, 3 outputs) or a PatchTST encoder (9 inputs a bar, and 9 more "
         f"outputs for each bar forecast); this model has {inputs} inputs and {outputs} outputs, so give it an .npz"
