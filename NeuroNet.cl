@@ -720,6 +720,7 @@ KERNEL UpdateWeightsMomentum(ELEMENTS, global real *weights, global const real *
 }
 
 // Item: a weight. In a large model this is most of the memory traffic.
+// On a GPU the last four values may reach into the padding that follows each buffer, which is written back as it was.
 KERNEL UpdateWeightsAdam(ELEMENTS, global real *restrict weights, global const real *out_g, global const real *in,
                          global real *restrict first, global real *restrict second, global const real *rate,
                          int inputs, int with_bias) {
@@ -733,31 +734,51 @@ KERNEL UpdateWeightsAdam(ELEMENTS, global real *restrict weights, global const r
     if (with_bias && bias < task.last) adam_at(task, weights, first, second, bias, g, step, DENSE_ADAM_DECAYS);
   }
 #else
-  // All of a batch is read before any of it is used, which keeps enough bytes in flight.
-  enum { BATCH = 8 };
-  const int rows_on = LANES / (inputs + 1), columns_on = LANES % (inputs + 1), last_row = (task.last - 1) / (inputs + 1);
-  int row = (task.first + LANE) / (inputs + 1), column = task.first + LANE - row * (inputs + 1);
+  // A lane reads a batch of fours before it uses any, which keeps enough bytes in flight. Tasks start at a four.
+  enum { BATCH = FLOAT64 ? 2 : 4 };
+  typedef union {
+    real4 all;
+    real each[4];
+  } Four;
+  const int rows_on = (4 * LANES - 4) / (inputs + 1), columns_on = (4 * LANES - 4) % (inputs + 1);
+  const int end = (task.last + 3) / 4, last_row = (task.last - 1) / (inputs + 1);
+  int row = (task.first + 4 * LANE) / (inputs + 1), column = task.first + 4 * LANE - row * (inputs + 1);
+  global real4 *values4 = (global real4 *)weights, *first4 = (global real4 *)first, *second4 = (global real4 *)second;
 #pragma nounroll
-  for (int i = task.first + LANE; i < task.last; i += BATCH * LANES) {
-    Weight old[BATCH];
-    real gradients[BATCH];
+  for (int batch = task.first / 4 + LANE; batch < end; batch += BATCH * LANES) {
+    Four values[BATCH], firsts[BATCH], seconds[BATCH];
+#pragma unroll
+    for (int j = 0; j < BATCH; j++) {
+      const int at = batch + j * LANES < end ? batch + j * LANES : batch;
+      values[j].all = values4[at], firsts[j].all = first4[at], seconds[j].all = second4[at];
+    }
+    real gradients[BATCH][4];
     int wanted = 0;
 #pragma unroll
     for (int j = 0; j < BATCH; j++) {
-      const int inside = i + j * LANES < task.last, at = inside ? i + j * LANES : i;
-      const real input = in[min(column, inputs - 1)];
-      old[j].value = weights[at], old[j].first = first[at], old[j].second = second[at];
-      gradients[j] = out_g[min(row, last_row)] * (column < inputs ? input : ONE);
-      wanted |= (inside && (column < inputs || with_bias)) << j;
+#pragma unroll
+      for (int n = 0; n < 4; n++) {
+        const real input = in[min(column, inputs - 1)];
+        gradients[j][n] = out_g[min(row, last_row)] * (column < inputs ? input : ONE);
+        wanted |= (row <= last_row && (column < inputs || with_bias)) << (4 * j + n);
+        if (++column > inputs) row++, column = 0;
+      }
       row += rows_on, column += columns_on;
       if (column > inputs) row++, column -= inputs + 1;
     }
 #pragma unroll
-    for (int j = 0; j < BATCH; j++)
-      if (wanted >> j & 1) {
-        const Weight w = adam(task, old[j], gradients[j], step, DENSE_ADAM_DECAYS);
-        weights[i + j * LANES] = w.value, first[i + j * LANES] = w.first, second[i + j * LANES] = w.second;
-      }
+    for (int j = 0; j < BATCH; j++) {
+      const int at = batch + j * LANES;
+      if (at >= end) break;
+#pragma unroll
+      for (int n = 0; n < 4; n++)
+        if (wanted >> (4 * j + n) & 1) {
+          const Weight old = {values[j].each[n], firsts[j].each[n], seconds[j].each[n]};
+          const Weight w = adam(task, old, gradients[j][n], step, DENSE_ADAM_DECAYS);
+          values[j].each[n] = w.value, firsts[j].each[n] = w.first, seconds[j].each[n] = w.second;
+        }
+      values4[at] = values[j].all, first4[at] = firsts[j].all, second4[at] = seconds[j].all;
+    }
   }
 #endif
 }

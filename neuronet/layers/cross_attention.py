@@ -77,8 +77,8 @@ class CNeuronCrossAttention(CNeuronBaseOCL):
     def AttentionInsideGradients(self) -> None:
         operands = (self.Q_Embedding.Gradient, self.KV_Embedding.Output, self.KV_Embedding.Gradient)
         items = (self.iUnits + self.iUnits_K) * self.iHeads * self.iWindowKey
-        arguments = (*operands, self.Scores, self.MHAttentionOut.Gradient, *self._shape())
-        self._run("MH2AttentionInsideGradients", items, ELEMENT * min(self.iUnits, self.iUnits_K), *arguments)
+        buffers, cost = (*operands, self.Scores, self.MHAttentionOut.Gradient), ELEMENT * min(self.iUnits, self.iUnits_K)
+        self._run("MH2AttentionInsideGradients", items, cost, *buffers, *self._shape())
 
     def link(self, prev: CNeuronBaseOCL) -> None:
         window, units, keys = self.iWindow, self.iUnits, self.iWindowKey * self.iHeads

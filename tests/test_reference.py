@@ -1,0 +1,106 @@
+"""Every reference case, through the public interface."""
+
+import json
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from cases import CASES, FIXTURES, assert_matches, saved
+from models import expert_folder
+
+from neuronet import Activation, Release
+from neuronet.layers.base import stand_in
+from neuronet.layers.net import positional_term
+
+every_case = pytest.mark.parametrize("case", CASES, ids=repr)
+
+
+def assert_within_limit(case, name, values):
+    np.testing.assert_allclose(np.ravel(values), case.data[name].ravel(), rtol=0, atol=case.limits[name])
+
+
+@every_case
+def test_a_new_network_and_its_first_steps(case, tmp_path):
+    net = case.created()
+    assert_matches(saved(net, tmp_path), case.folder / "created.nnw")
+    if "first_x" in case.data:
+        for step, target in enumerate(case.data["first_y"]):
+            case.forward(net, step, "first_")
+            net.backProp(target)
+        assert_matches(saved(net, tmp_path), case.start)
+
+
+@every_case
+def test_prediction(case):
+    net = case.loaded()
+    net.TrainMode(False)
+    assert_within_limit(case, "predicted", [case.forward(net, step) for step in range(5)])
+
+
+@every_case
+def test_five_training_steps(case, tmp_path):
+    net, outputs, gradients = case.loaded(), [], []
+    for step in range(5):
+        outputs.append(case.forward(net, step))
+        second = case.second(step)
+        gradients.append(None if second is None else np.zeros_like(second))
+        net.backProp(case.data["y"][step], second, gradients[-1])
+        if step in (0, 4):
+            assert_matches(saved(net, tmp_path), case.folder / f"step{step + 1}.nnw")
+    assert_within_limit(case, "outputs", outputs)
+    assert_within_limit(case, "error", net.getRecentAverageError())
+    if "second" in case.data:
+        assert_within_limit(case, "second_gradient", gradients)
+
+
+@every_case
+def test_the_layers_own_methods_match_the_replayed_step_bit_for_bit(case, tmp_path):
+    replayed, direct = case.loaded(), case.loaded()
+    open_cl, (first, *_, last) = direct.OpenCL, direct.layers
+    open_cl.queue.packed = False
+    target, size = open_cl.AddBuffer(last.Neurons()), case.data.get("second", np.zeros((1, 1))).shape[1]
+    second = stand_in(open_cl, open_cl.AddBuffer(size), open_cl.AddBuffer(size), Activation.NONE)
+    error, forwards = open_cl.AddBuffer(1), list(pairwise(direct.layers))
+    for step in range(3):
+        case.forward(replayed, step)
+        replayed.backProp(case.data["y"][step])
+
+        term = positional_term(first.Neurons(), case.spec["window"], case.release.whole_position_exponent)
+        first.Output.AssignArray(case.data["x"][step] + term * case.spec["tem"])
+        second.Output.AssignArray(case.second(step) if "second" in case.data else [0])
+        target.AssignArray(case.data["y"][step])
+        for prev, layer in forwards:
+            layer.feedForward(prev, second)
+        error.AssignArray(replayed._errors.GetData()[:1])  # the network works it out, not a layer
+        last.calcOutputGradients(target, error)
+        for prev, layer in forwards[:: -1][: None if case.release.input_gradient else -1]:
+            layer.calcInputGradients(prev, second)
+        for prev, layer in reversed(forwards):
+            layer.updateInputWeights(prev, second)
+    assert saved(direct, tmp_path) == saved(replayed, tmp_path)
+
+
+@pytest.mark.parametrize("folder", sorted((FIXTURES / "experts").iterdir()), ids=lambda folder: folder.name)
+def test_the_experts_loops(folder, neuronet, tmp_path):
+    case, files = json.loads((folder / "case.json").read_text()), expert_folder(folder.name, tmp_path / "files")
+    flags = [f"--{name}={case[name]}" for name in ("release", "seed", "iterations")]
+    flags += [f"--forecast={case['NForecast']}", *(f"--set={name}={value}" for name, value in case["constants"].items())]
+    neuronet("study", folder.name.replace("-study", ""), files, *flags)
+    for start in (folder / "start").iterdir():
+        if (after := folder / "after" / start.name).exists():
+            assert_matches((files / start.name).read_bytes(), after)
+        else:
+            assert (files / start.name).read_bytes() == start.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("2021", (1e-6, 0.5, 0.9, 0.99, None, None, 1000, 1, None)),
+        ("2024-05", (3e-7, 0.99, 0.999, 0.999999, 1e-3, 1e-3, 100, None, 0.5)),
+        ("2024-11", (3e-4, 0.9, 0.9, 0.99, 1e-3, 1e-3, 1e-3, 1e-3, 0.5)),
+    ],
+)
+def test_each_releases_constants(name, values):
+    names = ("lr", "momentum", "b1", "b2", "l1", "l2", "MAX_WEIGHT", "MAX_GRAD", "WeightsMultiplier")
+    assert tuple(getattr(Release.named(name), constant) for constant in names) == values
