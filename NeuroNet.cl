@@ -1673,9 +1673,11 @@ INLINE int part_start(int pair, int part, int heads, int width) {
   return ((pair / heads * 3 + part) * heads + pair % heads) * width;
 }
 
-// Item: TILE queries of a pair. scores = softmax((q . dk + dq . k) / sqrt(width)).
-KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv, global real *scores, global real *out,
-                          int units, int pairs, int heads, int width) {
+// Item: TILE queries of a pair. scores = softmax((q . dk + dq . k) / sqrt(width)); `totals` gets each row's divisor.
+// No maximum is subtracted, so all of a row can underflow, as some do at every step of the article's encoder.
+// Such a row is zeros here. In the original it is NaNs, which the next convolution turns into zeros.
+KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv, global real *scores,
+                          global real *totals, global real *out, int units, int pairs, int heads, int width) {
   const int line = 3 * pairs * width, score_line = pairs * units, across = tiles_in(units);
   EACH_ROW(i) {
     const int pair = i / across, band = i % across, top = band * TILE, rows = min(TILE, units - top);
@@ -1694,7 +1696,8 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
     EACH(r, rows) {
       real sum = 0;
       SUM_OVER(sum, key, 0, units, 1, own[(top + r) * score_line + key]);
-      task.shared[r] = sum;
+      totals[(top + r) * pairs + pair] = sum;
+      task.shared[r] = sum > 0 ? sum : ONE;
     }
     SYNC;
     EACH(n, rows * units) own[(top + n / units) * score_line + n % units] /= task.shared[n / units];
@@ -1705,6 +1708,16 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
       EACH_RESULT(tile, out[(row * pairs + pair) * width + column] = checked(task, product));
     }
     SYNC;
+  }
+}
+
+// Item: a row of `out`, which is zeroed if the scores of any of its heads have underflowed.
+KERNEL VoidUnderflowed(ELEMENTS, global const real *totals, global real *out, int heads, int window) {
+  EACH_ELEMENT(i) {
+    real lost = 0;
+    SUM_OVER(lost, head, 0, heads, 1, totals[i * heads + head] == 0 ? ONE : ZERO);
+    if (lost > 0)
+      for (int at = i * window; at < (i + 1) * window; at++) out[at] = 0;
   }
 }
 

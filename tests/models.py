@@ -3,6 +3,7 @@
 import shutil
 from datetime import UTC, datetime
 
+import numpy as np
 from cases import FIXTURES
 
 from neuronet import CLayerDescription, CNet, Release
@@ -24,6 +25,14 @@ def create(*layers, release="2024-05", seed=1, path=None, **constants):
     net.Create(layers)
     if path:
         net.Save(path)
+    return net
+
+
+def sharp_conformer(release):
+    """With scores so large that whole rows of them underflow."""
+    net = create(dense(144), layer("ConformerOCL", 3, window=4, window_out=4, step=2, layers=12), release=release)
+    weights = net.layers[1].cQKV.WeightsConv
+    weights.AssignArray(np.random.default_rng(0).normal(0, 30, weights.Total()))
     return net
 
 

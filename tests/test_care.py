@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 from cases import CASES, FIXTURES, Case, assert_close
-from models import create, dense, expert_folder, layer, load, write_library
+from models import create, dense, expert_folder, layer, load, sharp_conformer, write_library
 
 from neuronet import write_trajectories
 from neuronet.layers.weights import weights
@@ -43,14 +43,15 @@ def test_check_passes_a_sound_model(codes, trained):
 def test_check_says_which_release_loads_a_file(codes):
     conv = Case("2024-05/conv-adam").start
     assert "conv variables" in codes(conv, "--release", "2024-11", status=1)["release"]
-    assert "has no defNeuronRMAT" in str(codes(Case("2024-11/rmat").start, "--release", "2024-05", status=1))
+    assert "defNeuronRMAT" in str(codes(Case("2024-11/rmat").start, "--release", "2024-05", status=1))
     assert "not ported" in codes(LAYOUTS / "2024-11-mamba.nnw", status=1)["unreadable"]
 
 
 def test_check_knows_whether_the_library_can_run_cross_attention(codes, tmp_path):
     case = Case("2024-05/cross-attention")
     sizing = "MHAttentionOut.Init(1); AttentionOut.Init(1);"
-    stock = f"bool CNeuronCrossAttention::Load(int h) {{ /* {sizing} */ }}\nbool CNeuronCrossAttention::Init() {{ {sizing} }}"
+    stock = f"bool CNeuronCrossAttention::Load(int h) {{ /* {sizing} */ }}\n"
+    stock += f"bool CNeuronCrossAttention::Init() {{ {sizing} }}"
     assert "cross-attention" in codes(case.start, "--library", write_library(tmp_path / "a", {}, stock), status=1)
     mended = write_library(tmp_path / "b", {}, f"bool CNeuronCrossAttention::Load(int h) {{ {sizing} }}")
     assert "cross-attention" not in codes(case.start, "--library", mended)
@@ -74,6 +75,18 @@ def test_check_finds_sick_weights(values, code, status, named, codes, tmp_path):
     assert code in codes("m.nnw", "--strict", status=1)
 
 
+def test_a_non_finite_gradient_is_only_a_warning(codes, trained, tmp_path):
+    net = load(trained)
+    net.layers[1].Gradient.AssignArray(np.full(net.layers[1].Neurons(), np.nan))
+    net.Save(tmp_path / "m.nnw")
+    assert list(codes("m.nnw")) == ["non-finite-gradient"]
+
+
+def test_check_warns_of_attention_scores_that_underflow(codes, tmp_path):
+    sharp_conformer("2024-05").Save(tmp_path / "m.nnw")
+    assert "underflow in layers 1 " in codes("m.nnw")["underflow"]
+
+
 def test_check_of_an_experts_folder(codes, neuronet, tmp_path):
     files = expert_folder("samformer-study", tmp_path / "files")
     assert "would open a trade" in neuronet("check", files, "--set", "MAX_WEIGHT=100").out
@@ -94,7 +107,10 @@ def test_diff_gives_structure_and_each_tensors_change(neuronet, trained):
     before, after = (load(path).tensors()["0.Weights"] for path in (trained, later))
     (row,) = (tensor for tensor in found["tensors"] if tensor["name"] == "0.Weights")
     assert not found["same"] and not found["structure"] and "layer 1 step count: 8 -> 13" in found["state"]
-    assert_close([row["largest"], row["relative"]], [abs(after - before).max(), np.linalg.norm(after - before) / np.linalg.norm(before)])
+    assert_close(
+        [row["largest"], row["relative"]],
+        [abs(after - before).max(), np.linalg.norm(after - before) / np.linalg.norm(before)],
+    )
     out = neuronet("diff", trained, Case("2024-11/samformer-encoder").start).out
     assert "layer 1 class: CNeuronBaseOCL -> CNeuronBatchNormOCL" in out and "is only in the second model" in out
 
@@ -134,7 +150,9 @@ def test_reinit_of_a_dense_layer_changes_the_layer_before_it(neuronet, trained):
     assert changed(trained, "m.nnw") == {"1.Weights", "1.FirstMomentum", "1.SecondMomentum", "2.Output", "2.Gradient"}
 
 
-@pytest.mark.parametrize("name", ["2021/part8-fractal", "2024-05/patchtst-encoder", "2024-11/concatenate", "2024-11/rmat"])
+@pytest.mark.parametrize(
+    "name", ["2021/part8-fractal", "2024-05/patchtst-encoder", "2024-11/concatenate", "2024-11/rmat"]
+)
 def test_reinit_draws_from_the_ranges_of_a_new_network(name, neuronet):
     case = Case(name)
     neuronet("edit", case.start, "-o", "m.nnw", "--reinit", "all", "--seed", 1, "--release", case.release.name)
@@ -157,25 +175,29 @@ def test_edit_explains_what_it_cannot_do(refused, trained):
 
 
 CONVERSIONS = {
-    (LAYOUTS / "2021-attention-without-keys.nnw", "2024-05"): None,
+    (LAYOUTS / "2021-attention-without-keys.nnw", "2024-05"): r"\(CNeuronAttentionOCL\) would compute something else",
     (LAYOUTS / "2021-attention-without-keys.nnw", "2021"): "attention has a keys layer",
     (LAYOUTS / "2022-float64-batch-field.nnw", "2024-05"): None,
     (LAYOUTS / "2022-float32.nnw", "2024-05"): None,
-    (LAYOUTS / "2022-softmax-without-heads.nnw", "2024-11"): None,
+    (LAYOUTS / "2022-softmax-without-heads.nnw", "2024-11"): r"2 \(CNeuronConvOCL\) would compute something else",
     (LAYOUTS / "2022-softmax-without-heads.nnw", "2024-05"): r"\(CNeuronSoftMaxOCL\) would compute something else",
-    (LAYOUTS / "2023-long-gradient.nnw", "2024-05"): None,
+    (LAYOUTS / "2023-long-gradient.nnw", "2024-05"): r"\(CNeuronSoftMaxOCL\) would compute something else",
     (LAYOUTS / "2024-10-rmat-plain-conv.nnw", "2024-11"): None,
-    (LAYOUTS / "2024-10-rmat-plain-conv.nnw", "2024-05"): "has no defNeuronRMAT",
+    (LAYOUTS / "2024-10-rmat-plain-conv.nnw", "2024-05"): "learns the encoding from the input",
     (LAYOUTS / "2024-11-mamba.nnw", "2024-05"): "not ported",
     (Case("2021/conv-adam").start, "2024-05"): None,
-    (Case("2021/conv-adam").start, "2024-11"): r"layer 1 \(CNeuronConvOCL\) would compute something else",
+    (Case("2024-11/rmat").start, "2024-05"): "has no defNeuronRMAT",
     (Case("2021/attention-adam").start, "2024-05"): "attention has no keys layer",
     (Case("2024-05/conv-sgd").start, "2021"): None,
     (Case("2024-05/learnable-pe").start, "2024-11"): "learns the encoding from a constant",
 }
 
 
-@pytest.mark.parametrize(("path", "target"), CONVERSIONS, ids=lambda part: f"{part.parent.name}/{part.stem}" if hasattr(part, "stem") else part)
+@pytest.mark.parametrize(
+    ("path", "target"),
+    CONVERSIONS,
+    ids=lambda part: f"{part.parent.name}/{part.stem}" if hasattr(part, "stem") else part,
+)
 def test_convert_gives_the_targets_layout_and_the_same_outputs_or_refuses(path, target, neuronet, refused, tmp_path):
     if refusal := CONVERSIONS[path, target]:
         assert re.search(refusal, refused("convert", path, "--to", target, "-o", "m.nnw"))

@@ -128,7 +128,9 @@ def test_spoilt_bars_are_refused_or_sound(bars_file):
     noise = [b"", b"\t", b"\n", b"\0", b'"', b",", b"-", b"nan", b"1e999", b"9" * 30, b"\xff", b".", b":"]
     for _ in range(600):
         at = random.integers(len(text))
-        bars_file.write_bytes(text[:at] + noise[random.integers(len(noise))] + text[at + random.integers(4) : text.rindex(b"\n")])
+        bars_file.write_bytes(
+            text[:at] + noise[random.integers(len(noise))] + text[at + random.integers(4) : text.rindex(b"\n")]
+        )
         try:
             bars = read_bars(bars_file)
         except FormatError as error:

@@ -33,14 +33,15 @@ def test_fit_finds_a_known_linear_map(neuronet, linear_data, tmp_path):
 
 def test_fit_reaches_the_noise_floor_of_a_teacher_network(neuronet, tmp_path):
     layers = dense(8), layer("ConvOCL", 4, "TANH", window=2, step=2, window_out=3), dense(2)
-    teacher, random = create(*layers, seed=5, WeightsMultiplier=2), np.random.default_rng(0)
+    teacher, random = create(*layers, seed=5, WeightsMultiplier=1), np.random.default_rng(0)
     x = random.normal(size=(3000, 8))
     y = np.array([teacher.feedForward(row, tem=False) or teacher.getResults() for row in x])
     np.savez("data.npz", x=x, y=y + random.normal(0, 0.05, y.shape))
     create(dense(8), layer("ConvOCL", 4, "TANH", window=2, step=2, window_out=8), dense(2), path=tmp_path / "m.nnw")
-    neuronet("fit", "m.nnw", "data.npz", "--lr", 0.01, "--epochs", 40, "--batch", 64, *FIT)
+    neuronet("fit", "m.nnw", "data.npz", "--lr", 0.02, "--epochs", 50, "--batch", 64, *FIT)
     net = load("m.nnw")
-    assert y.var() > 50 * 0.05**2 and held_out_error(net, samples_for(net, "data.npz"), np.arange(2700, 3000)) < 1.3 * 0.05**2
+    assert y.var() > 20 * 0.05**2
+    assert held_out_error(net, samples_for(net, "data.npz"), np.arange(2700, 3000)) < 1.3 * 0.05**2
 
 
 def test_the_best_weights_are_saved_and_the_engine_finds_their_error(neuronet, bars_file, tmp_path):

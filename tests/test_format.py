@@ -17,7 +17,9 @@ MAMBA = FIXTURES / "layouts" / "2024-11-mamba.nnw"
 DENSE = Case("2024-11/dense-adam").start
 
 
-@pytest.mark.parametrize("path", sorted({*FIXTURES.rglob("*.nnw")} - {MAMBA}), ids=lambda p: p.relative_to(FIXTURES).as_posix())
+@pytest.mark.parametrize(
+    "path", sorted({*FIXTURES.rglob("*.nnw")} - {MAMBA}), ids=lambda p: p.relative_to(FIXTURES).as_posix()
+)
 def test_load_then_save_gives_the_same_bytes(path, tmp_path):
     assert saved(load(path), tmp_path) == path.read_bytes()
 
@@ -49,7 +51,7 @@ print("pyopencl" in sys.modules)
 
 def test_an_unported_layer_is_named_with_its_index_and_offset():
     offset = MAMBA.read_bytes().index(struct.pack("<i", 0x7945))
-    with pytest.raises(FormatError, match=rf"mamba\.nnw: layer 1, offset {offset}: defNeuronMambaOCL .* not ported"):
+    with pytest.raises(FormatError, match=rf"mamba\.nnw: layer 2, offset {offset}: defNeuronMambaOCL .* not ported"):
         load(MAMBA)
 
 
@@ -62,7 +64,10 @@ def test_an_unported_layer_is_named_with_its_index_and_offset():
         (lambda data: data + b"\0\0\0", r"layer \d, field end, offset \d+: 3 more bytes"),
         (lambda data: b"date,open,high,low,close\n" * 9, "field layers, offset 32: .* no .nnw model"),
         (lambda data: data[:100] + struct.pack("<i", 2**29) + data[104:], "field Output, offset 88: 536870912 numbers"),
-        (lambda data: data[:44] + struct.pack("<i", 5000) + data[48:], "5000 elements are announced, where at most 1024"),
+        (
+            lambda data: data[:44] + struct.pack("<i", 5000) + data[48:],
+            "5000 elements are announced, where at most 1024",
+        ),
     ],
     ids=["empty", "cut header", "cut buffer", "padded", "foreign", "huge buffer", "too many layers"],
 )

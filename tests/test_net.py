@@ -40,7 +40,9 @@ def test_an_adopted_buffer_is_saved_under_both_owners(tmp_path):
     critic.backProp([1])
     critic.Save(tmp_path / "critic.nnw")
     for name in ("Output", "Gradient"):
-        np.testing.assert_array_equal(load(tmp_path / "critic.nnw").tensors()[f"0.{name}"], actor.tensors()[f"1.{name}"])
+        np.testing.assert_array_equal(
+            load(tmp_path / "critic.nnw").tensors()[f"0.{name}"], actor.tensors()[f"1.{name}"]
+        )
     assert actor.tensors()["1.Gradient"].all()
 
 

@@ -52,7 +52,9 @@ def test_a_kill_during_a_save_leaves_the_old_model_and_no_lock(at, call, model, 
     assert not list(model.parent.glob("*.tmp"))
 
 
-@pytest.mark.parametrize(("at", "call", "completed"), [("write", 200, False), ("sync", 6, False), ("rename", 4, True), ("rename", 6, True)])
+@pytest.mark.parametrize(
+    ("at", "call", "completed"), [("write", 200, False), ("sync", 6, False), ("rename", 4, True), ("rename", 6, True)]
+)
 def test_the_next_study_completes_or_undoes_an_interrupted_set(at, call, completed, neuronet, tmp_path):
     files, expected = (expert_folder("samformer-study", tmp_path / name) for name in ("files", "expected"))
     if completed:
@@ -100,19 +102,24 @@ def test_a_disk_that_fills_during_study_costs_no_model(room, refused, tmp_path, 
 def test_two_runs_do_not_write_one_model(model, linear_data, refused, tmp_path):
     files = expert_folder("samformer-study", tmp_path / "files")
     with locked(model), locked(files / "SAMformerAct.nnw"):
-        rival = subprocess.run([sys.executable, "-m", "neuronet", "train", model, linear_data], capture_output=True, text=True)
+        rival = subprocess.run(
+            [sys.executable, "-m", "neuronet", "train", model, linear_data], capture_output=True, text=True
+        )
         assert rival.returncode == 2 and "another run is writing" in rival.stderr
         assert "another run is writing" in refused("study", "samformer", files, *STUDY)
 
 
 def test_paths_with_spaces_and_other_letters(neuronet, linear_data, tmp_path):
     (folder := tmp_path / "Мои модели 模型").mkdir()
-    path = folder / "EURUSD_PERIOD_H1_ 20Фрактал.nnw"
+    path = folder / "EURUSD_PERIOD_H1_ 20 Фрактал.nnw"
     create(dense(4), dense(2), path=path)
     assert str(path) in neuronet("train", path, linear_data.rename(folder / "данные 1.npz")).out
     assert load(path).layers[1].t > 1
     narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    assert subprocess.run([sys.executable, "-m", "neuronet", "check", folder], env=narrow, capture_output=True).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-m", "neuronet", "check", folder], env=narrow, capture_output=True).returncode
+        == 0
+    )
 
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="looks into /proc")
@@ -121,7 +128,10 @@ def test_no_file_is_open_or_mapped_when_it_is_replaced(neuronet, model, linear_d
 
     def held():
         descriptors = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
-        return {*descriptors, *(line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines())}
+        return {
+            *descriptors,
+            *(line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()),
+        }
 
     def as_on_windows(source, target):
         assert not held() & {os.path.realpath(source), os.path.realpath(target)}

@@ -73,7 +73,7 @@ def test_the_layers_own_methods_match_the_replayed_step_bit_for_bit(case, tmp_pa
             layer.feedForward(prev, second)
         error.AssignArray(replayed._errors.GetData()[:1])  # the network works it out, not a layer
         last.calcOutputGradients(target, error)
-        for prev, layer in forwards[:: -1][: None if case.release.input_gradient else -1]:
+        for prev, layer in forwards[::-1][: None if case.release.input_gradient else -1]:
             layer.calcInputGradients(prev, second)
         for prev, layer in reversed(forwards):
             layer.updateInputWeights(prev, second)
@@ -84,7 +84,10 @@ def test_the_layers_own_methods_match_the_replayed_step_bit_for_bit(case, tmp_pa
 def test_the_experts_loops(folder, neuronet, tmp_path):
     case, files = json.loads((folder / "case.json").read_text()), expert_folder(folder.name, tmp_path / "files")
     flags = [f"--{name}={case[name]}" for name in ("release", "seed", "iterations")]
-    flags += [f"--forecast={case['NForecast']}", *(f"--set={name}={value}" for name, value in case["constants"].items())]
+    flags += [
+        f"--forecast={case['NForecast']}",
+        *(f"--set={name}={value}" for name, value in case["constants"].items()),
+    ]
     neuronet("study", folder.name.replace("-study", ""), files, *flags)
     for start in (folder / "start").iterdir():
         if (after := folder / "after" / start.name).exists():

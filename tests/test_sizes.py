@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from cases import assert_close
-from models import create, dense, layer
+from models import create, dense, layer, sharp_conformer
 
 from neuronet import CNeuronConvOCL
 from neuronet.layers import node
@@ -72,10 +72,12 @@ def test_2021_leaves_the_bias_out_when_the_inputs_are_a_multiple_of_four(inputs)
     ],
 )
 def test_fast_convolutions_against_the_general_kernels(release, units, window, filters, fast, monkeypatch):
+    unclipped = {"MAX_GRAD": 1e9} if release == "2024-11" else {}
+
     def trained():
         conv = layer("ConvOCL", units, "LReLU", window=window, step=window, window_out=filters)
         pool = layer("ConvOCL", units * window, window=1, step=1, window_out=1)
-        net = create(dense(units * window), pool, conv, release=release, lr=1e-7)
+        net = create(dense(units * window), pool, conv, release=release, lr=1e-7, **unclipped)
         names = kernels_run(net)
         net.feedForward(np.random.default_rng(0).uniform(-1, 1, units * window), tem=False)
         net.layers[-1].SetActivationFunction("None")  # so that rounding around zero cannot change a slope
@@ -109,7 +111,10 @@ def test_node_moments_against_numpy(width, variables, length):
     net = create(dense(width * variables * length), layer("NODEOCL", length, window=width, step=variables))
     step(net)
     solver = net.layers[1]
-    for moments, gradients, inputs in (("Hidden", "hidden gradients", "stages"), ("Slope", "slope gradients", "hidden")):
+    for moments, gradients, inputs in (
+        ("Hidden", "hidden gradients", "stages"),
+        ("Slope", "slope gradients", "hidden"),
+    ):
         g, x = (solver._scratch[name].GetData().reshape(6 * length, variables, -1) for name in (gradients, inputs))
         assert_close(net.tensors()[f"1.{moments}FirstMomentum"], 0.1 * np.einsum("svo,svi->voi", g, x).ravel())
 
@@ -134,7 +139,11 @@ def test_conformer_attention_gradients_against_numpy(units, width):
     def diagonal(matrices):
         return np.einsum("vhuu->vhu", matrices)[..., None]
 
-    (q, k, v), (scores,), (g,) = parts(inner.cQKV.Output, 3), parts(inner.iScore, 1), parts(inner.cAttentionOut.Gradient, 1)
+    (q, k, v), (scores,), (g,) = (
+        parts(inner.cQKV.Output, 3),
+        parts(inner.iScore, 1),
+        parts(inner.cAttentionOut.Gradient, 1),
+    )
     dq, dk = np.gradient(q, axis=2), np.gradient(k, axis=2)
     agreement = v @ turned(g) / np.sqrt(width)
     on_queries = diagonal(scores * agreement) - scores * diagonal(scores @ agreement)
@@ -147,7 +156,10 @@ def test_conformer_attention_gradients_against_numpy(units, width):
 
 FORWARD = {
     **{f"softmax-{width}": (2 * width, layer("SoftMaxOCL", width, step=2)) for width in (5, 65, 1025)},
-    **{f"attention-{units}x{width}": (units * width, layer("AttentionOCL", units, window=width)) for units, width in ((3, 1025), (65, 5), (300, 4))},
+    **{
+        f"attention-{units}x{width}": (units * width, layer("AttentionOCL", units, window=width))
+        for units, width in ((3, 1025), (65, 5), (300, 4))
+    },
     "node-65": (130, layer("NODEOCL", 2, window=65, step=1)),
     "conformer-of-one-unit": (8, layer("ConformerOCL", 1, window=4, window_out=4, step=2, layers=2)),
     "conformer-65": (65 * 33, layer("ConformerOCL", 65, window=33, window_out=33, step=2)),
@@ -178,10 +190,23 @@ def test_odd_shapes_against_the_twin(name, release):
     assert_twin_agrees(create(dense(inputs), tested, release=release))
 
 
+@pytest.mark.parametrize("release", ["2024-05", "2024-11"])
+def test_conformer_rows_that_underflow_are_zeros_and_training_goes_on(release):
+    net = sharp_conformer(release)
+    assert_twin_agrees(net, 1e-3)
+    step(net)
+    inner = net.layers[1]
+    lost = inner._totals.GetData() == 0
+    assert lost.any() and not inner.cAttentionOut.Output.GetData().reshape(len(lost), -1)[lost].any()
+    assert np.isfinite(net.getRecentAverageError()) and all(np.isfinite(part).all() for part in net.tensors().values())
+
+
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_the_articles_networks_against_the_twin(name):
     release, layers = ARCHITECTURES[name]
-    assert_twin_agrees(create(*layers(Sizes()), release=release))
+    # From full-sized weights, ten Conformers blow float32's rounding up to a hundredth of the output.
+    calm = {"WeightsMultiplier": 0.2} if name == "patchtst-encoder" else {}
+    assert_twin_agrees(create(*layers(Sizes()), release=release, **calm))
 
 
 @pytest.mark.parametrize("name", ["fractal", "patchtst-actor", "samformer-encoder-published", "samformer-actor"])

@@ -58,7 +58,9 @@ def test_trajectories_that_give_no_step_end_the_run(refused, neuronet, files):
     write_trajectories(files / "SAMformer.bd", blank)
     assert "states are all zero" in refused("study", "samformer", files, *SAMFORMER)
     assert snapshot(files) == before
-    write_trajectories(files / "SAMformer.bd", random_trajectories(1, 6, history=12) + random_trajectories(1, 30, history=12))
+    write_trajectories(
+        files / "SAMformer.bd", random_trajectories(1, 6, history=12) + random_trajectories(1, 30, history=12)
+    )
     assert "1 trajectories are too short" in neuronet("study", "samformer", files, *SAMFORMER).err
 
 
@@ -74,7 +76,10 @@ def test_study_keeps_backups_and_a_log_and_warns_of_the_critic(neuronet, files):
 def test_the_fix_changes_what_the_actor_learns(neuronet, files, tmp_path):
     before = snapshot(files)
     neuronet("study", "samformer", files, "-o", "plain", *SAMFORMER)
-    assert "never trains" not in neuronet("study", "samformer", files, "-o", "fixed", "--fix", "critic-gradient", *SAMFORMER).err
+    assert (
+        "never trains"
+        not in neuronet("study", "samformer", files, "-o", "fixed", "--fix", "critic-gradient", *SAMFORMER).err
+    )
     plain, fixed = (load(tmp_path / name / "SAMformerAct.nnw").tensors()["0.Weights"] for name in ("plain", "fixed"))
     assert (plain != fixed).any() and snapshot(files) == before
 

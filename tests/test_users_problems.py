@@ -107,7 +107,9 @@ def test_an_infinite_loss_stops_the_run_names_the_layer_and_keeps_the_file(refus
     before, x = (tmp_path / "m.nnw").read_bytes(), np.ones((50, 4))
     x[20] = 1e30
     np.savez("data.npz", x=x, y=np.zeros((50, 2)))
-    assert "layer 2 (CNeuronBaseOCL) computed a value that is not finite" in refused("train", "m.nnw", "data.npz", "--iterations", 10**9)
+    assert "layer 2 (CNeuronBaseOCL) computed a value that is not finite" in refused(
+        "train", "m.nnw", "data.npz", "--iterations", 10**9
+    )
     assert (tmp_path / "m.nnw").read_bytes() == before
 
 

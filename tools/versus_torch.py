@@ -64,7 +64,9 @@ def main():
     args = parser.parse_args()
     gpu = args.device == "gpu"
     wait = torch.cuda.synchronize if gpu else lambda: None
-    print(f"torch {torch.__version__} on {torch.cuda.get_device_name() if gpu else f'{torch.get_num_threads()} threads'}")
+    print(
+        f"torch {torch.__version__} on {torch.cuda.get_device_name() if gpu else f'{torch.get_num_threads()} threads'}"
+    )
     for workload in ("fractal", "patchtst-encoder"):
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
             ours = benchmark.measure(workload, args.device, Path(folder), args.seconds, profile=False)["ms"]

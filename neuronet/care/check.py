@@ -131,8 +131,8 @@ class Checker:
 
     def _run(self, verdict: Verdict, net: CNet) -> None:
         inputs = self.trial(verdict.path, net)
-        outputs = trial.layer_outputs(net, inputs)
-        verdict.findings += findings.of_outputs(net, outputs, inputs.origin)
+        outputs, found = findings.of_running(net, inputs)
+        verdict.findings += found
         if tuple(inputs.shown) == trial.ACTIONS:
             drawn = trial.layer_outputs(net, inputs, mean_only=False, last_only=True)[-1]
             expert = expert_of(verdict.path)[0] or Study

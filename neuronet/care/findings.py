@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from neuronet.care.trial import ACTIONS
+from neuronet.care.trial import ACTIONS, Trial, layer_outputs
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.format.nnw import Model
 from neuronet.layers.attention import CNeuronAttentionOCL
+from neuronet.layers.base import CNeuronBaseOCL
+from neuronet.layers.conformer import CNeuronConformer
 from neuronet.layers.factory import TAKES_ACTIVATION
 from neuronet.layers.net import CNet
 from neuronet.layers.weights import neurons, weights
@@ -62,8 +64,11 @@ def of_values(net: CNet, is_critic: bool) -> Iterator[Finding]:
     )
     if spoilt := [name for name, values in buffers if not np.isfinite(values).all()]:
         message = f"infinities or NaNs in {_some(spoilt)}"
-        yield Finding("error", "non-finite", message, "go back to the .bak, or use `neuronet edit --reinit`")
-        return
+        if not all(name.endswith(".Gradient") for name in spoilt):
+            yield Finding("error", "non-finite", message, "go back to the .bak, or use `neuronet edit --reinit`")
+            return
+        advice = "it still predicts, but its last training step went wrong; see whether weights are stuck at the clamp"
+        yield Finding("warning", "non-finite-gradient", message, advice)
     if frozen := guards.frozen_layers(net):
         message = f"layers {_some([str(index) for index in frozen])} are frozen, and will not learn"
         if is_critic:
@@ -79,7 +84,24 @@ def of_values(net: CNet, is_critic: bool) -> Iterator[Finding]:
         yield Finding("warning", "beyond-clamp", message, f"before any further training, {advice}")
 
 
-def of_outputs(net: CNet, outputs: list[np.ndarray], origin: str) -> Iterator[Finding]:
+def of_running(net: CNet, trial: Trial) -> tuple[list[np.ndarray], list[Finding]]:
+    """Each layer's outputs on the trial's inputs, and what they show."""
+    underflowed: set[str] = set()
+
+    def visit(layer: CNeuronBaseOCL) -> None:
+        if isinstance(layer, CNeuronConformer) and layer._underflowed_rows():
+            underflowed.add(layer.name)
+
+    outputs = layer_outputs(net, trial, visit=visit)
+    found = list(_of_outputs(net, outputs, trial.origin))
+    if underflowed:
+        message = f"attention scores underflow in layers {_some(sorted(underflowed, key=int))} on {trial.origin}"
+        advice = "it predicts in MetaTrader as here, but a training step there would ruin those layers: train it here"
+        found.append(Finding("warning", "underflow", message, advice))
+    return outputs, found
+
+
+def _of_outputs(net: CNet, outputs: list[np.ndarray], origin: str) -> Iterator[Finding]:
     dead = [np.mean(np.ptp(rows, axis=0) <= 1e-6 * np.abs(rows).max(axis=0)) for rows in outputs]
     for layer, rows, share, before in zip_longest(net.layers[1:], outputs[1:], dead[1:], dead[:-1]):
         if share > DEAD_SHARE >= before:  # the layers after it only follow

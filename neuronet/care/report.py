@@ -10,7 +10,7 @@ import numpy as np
 from neuronet.care import findings, plots
 from neuronet.care.findings import Finding
 from neuronet.care.summary import describe_model, header_text, shape_text
-from neuronet.care.trial import Trial, layer_outputs
+from neuronet.care.trial import Trial
 from neuronet.errors import DeviceError, InputError, NonFiniteError
 from neuronet.format.nnw import Model
 from neuronet.layers.net import CNet
@@ -37,8 +37,8 @@ def page(name: str, model: Model, net: CNet, trial: Trial, log: Path | None) -> 
     found, notes = describe_model(model, net), list(findings.of_values(net, is_critic=False))
     outputs: list[np.ndarray] = []
     try:
-        outputs = layer_outputs(net, trial)
-        notes += findings.of_outputs(net, outputs, trial.origin)
+        outputs, found_running = findings.of_running(net, trial)
+        notes += found_running
     except (NonFiniteError, DeviceError, InputError) as error:
         notes.append(Finding("error", "not-run", f"the model could not be run: {error}", "see `neuronet check`"))
     total = sum(layer["weights"] for layer in found["layers"])

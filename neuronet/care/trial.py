@@ -1,5 +1,6 @@
 """Trying a model on a few inputs, and seeing what each layer makes of them."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from neuronet.device.random import Random
 from neuronet.errors import InputError
 from neuronet.format.bd import Trajectories
 from neuronet.format.codes import Activation
-from neuronet.layers.base import stand_in
+from neuronet.layers.base import CNeuronBaseOCL, stand_in
 from neuronet.layers.batchnorm import MEAN, VARIANCE, CNeuronBatchNormOCL
 from neuronet.layers.net import CNet, positional_term
 from neuronet.market.states import BAR_FEATURES
@@ -84,10 +85,17 @@ def from_trajectories(net: CNet, trajectories: Trajectories, encoder: CNet | Non
     return Trial(Rows(x, y if y.shape[1] == outputs else None, latents), origin, shown)
 
 
-def layer_outputs(net: CNet, trial: Trial, mean_only: bool = True, last_only: bool = False) -> list[np.ndarray]:
+def layer_outputs(
+    net: CNet,
+    trial: Trial,
+    mean_only: bool = True,
+    last_only: bool = False,
+    visit: Callable[[CNeuronBaseOCL], None] | None = None,
+) -> list[np.ndarray]:
     """For each layer, a row for each input, from a copy of the network in the mode of an expert's Test.
 
     The layers are run one by one, since Attention overwrites the output of the layer before it.
+    `visit` sees each layer just after it has run.
     """
     net = as_tested(net, mean_only=mean_only)
     net._refuse_unported_activations()
@@ -104,6 +112,8 @@ def layer_outputs(net: CNet, trial: Trial, mean_only: bool = True, last_only: bo
         second.Output.AssignArray([] if more is None else more)
         for index, (prev, layer) in enumerate(pairwise(net.layers), 1):
             open_cl.queue.replay(layer, partial(layer.feedForward, prev, second))
+            if visit:
+                visit(layer)
             if layer is net.layers[-1] or not last_only:
                 outputs[index].append(net.GetLayerOutput(index))
     return [np.array(rows) for rows in outputs]

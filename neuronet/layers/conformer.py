@@ -45,6 +45,9 @@ class CNeuronConformer(CNeuronBaseOCL):
         self.cQKV.feedForward(prev)
         self.attentionOut()
         self.cW0.feedForward(self.cAttentionOut)
+        if self.release.nan_voids_conv_unit:
+            rows = self.iCount * self.iVariables
+            self._run("VoidUnderflowed", rows, self.iHeads, self._totals, attended, self.iHeads, self.iWindow)
         self.SumAndNormilize(prev.getOutput(), attended, attended, self.iDimension, multiplyer=1)
         for before, node in pairwise((self.cW0, *self.nodes)):
             node.feedForward(before)
@@ -75,7 +78,7 @@ class CNeuronConformer(CNeuronBaseOCL):
 
     def attentionOut(self) -> None:
         self._over_time("TimeDerivative", self.cQKV.Output, self.cdQKV.Output)
-        buffers = (self.cQKV.Output, self.cdQKV.Output, self.iScore, self.cAttentionOut.Output)
+        buffers = (self.cQKV.Output, self.cdQKV.Output, self.iScore, self._totals, self.cAttentionOut.Output)
         cost = 3 * TILE * self.iCount * self.iDimension
         self._run("FeedForwardContAtt", self._pairs() * tiles(self.iCount, 1), cost, *buffers, *self._shape())
 
@@ -103,6 +106,10 @@ class CNeuronConformer(CNeuronBaseOCL):
         self.cFF1.link_inside(4 * window, window, rows)
         self._connect()
 
+    def _underflowed_rows(self) -> int:
+        """How many rows of the last forward pass's scores the original would have divided by zero."""
+        return int((self._totals.GetData() == 0).sum())
+
     @property
     def nodes(self) -> tuple[CNeuronNODEOCL, ...]:
         return self.cNODE0, self.cNODE1, self.cNODE2
@@ -111,6 +118,7 @@ class CNeuronConformer(CNeuronBaseOCL):
         """What the file does not hold."""
         self.cdQKV = self._plain(self.cQKV.Neurons())
         self.iScore = self.OpenCL.AddBuffer(self._pairs() * self.iCount**2)
+        self._totals = self.OpenCL.AddBuffer(self._pairs() * self.iCount)
         self.cAttentionOut = self._plain(self.cQKV.Neurons() // 3)
         self.Gradient = self.cFF1.Gradient
 

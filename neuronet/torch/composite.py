@@ -12,7 +12,7 @@ from neuronet.layers.cross_attention import CNeuronCrossAttention
 from neuronet.layers.position import CNeuronLearnabledPE
 from neuronet.layers.relative_attention import CNeuronRelativeSelfAttention
 from neuronet.layers.rmat import CNeuronRMAT, CResidualConv
-from neuronet.torch.functions import largest_exponent, normalize, shares
+from neuronet.torch.functions import largest_exponent, normalize, shares, smallest_exponent
 from neuronet.torch.part import Part, Pass, array_of, tensor_of
 
 
@@ -38,7 +38,7 @@ class Attention(Part, of=(CNeuronAttentionOCL,)):
         scores, overflow = queries @ keys.transpose(1, 2) / layer.scale, math.nan
         if layer.release.score_overflow_is_zero:
             scores, overflow = torch.where(scores < largest_exponent(real), scores, -1e30), 0
-        attended = normalize((shares(scores, scores, real, overflow, underflow=0) @ values).flatten(1) + x, floor)
+        attended = normalize((shares(scores, scores, real, overflow) @ values).flatten(1) + x, floor)
         return (attended + self.FF2(self.FF1(attended))) * layer.recipe.residual
 
 
@@ -52,7 +52,7 @@ class CrossAttention(Part, of=(CNeuronCrossAttention,)):
         if layer.release.cross_keys_fold and layer.iUnits_K > 64:
             folded = torch.arange(layer.iUnits_K, device=x.device) % 64
             summed, values = scores[..., folded], values[:, :, folded]
-        attended = shares(scores, summed, layer.OpenCL.real, overflow=0, underflow=0) @ values
+        attended = shares(scores, summed, layer.OpenCL.real, overflow=0) @ values
         attended = attended if layer.release.cross_heads_first else attended.transpose(1, 2)
         x = self.normalized((self.W0(attended) + x) * 0.5, layer.iWindow)
         return self.normalized((self.FF1(self.FF0(x)) + x) * 0.5, layer.iWindow)
@@ -72,7 +72,7 @@ class Conformer(Part, of=(CNeuronConformer,)):
         self.register_buffer("remainder", tensor_of(layer.Output)[self.summed :])
 
     def forward(self, x: Tensor, prev: Part, run: Pass) -> Tensor:
-        attended = self._added(self.cW0(self._attend(self.cQKV(x))), x)
+        attended = self._added(self._attend(x), x)
         solved = self._added(self.cNODE2(self.cNODE1(self.cNODE0(attended))), attended)
         total = self.cFF1(self.cFF0(solved)) + solved
         if self.summed == self.layer.Neurons():
@@ -92,14 +92,18 @@ class Conformer(Part, of=(CNeuronConformer,)):
         layer.Output.AssignArray(output)
         return super().write_to(layer)
 
-    def _attend(self, qkv: Tensor) -> Tensor:
+    def _attend(self, x: Tensor) -> Tensor:
         layer = self.layer
-        parts = qkv.reshape(-1, layer.iCount, layer.iVariables, 3, layer.iHeads, layer.iDimension)
+        parts = self.cQKV(x).reshape(-1, layer.iCount, layer.iVariables, 3, layer.iHeads, layer.iDimension)
         queries, keys, values = parts.permute(3, 0, 2, 4, 1, 5).unbind()
         scores = queries @ self._in_time(keys).transpose(3, 4) + self._in_time(queries) @ keys.transpose(3, 4)
         scores = (scores / math.sqrt(layer.iDimension)).clamp(max=30)
-        attended = shares(scores, scores, layer.OpenCL.real, overflow=math.nan, underflow=math.nan) @ values
-        return attended.permute(0, 3, 1, 2, 4)
+        kept = scores.amax(4, keepdim=True) > smallest_exponent(layer.OpenCL.real)
+        out = self.cW0((scores.softmax(4) * kept @ values).permute(0, 3, 1, 2, 4))
+        if not layer.release.nan_voids_conv_unit:
+            return out
+        whole = kept.to(out).amin(2).transpose(1, 2)
+        return (out.reshape(-1, layer.iCount, layer.iVariables, layer.iWindow) * whole).flatten(1)
 
     def _in_time(self, x: Tensor) -> Tensor:
         """The mean of the steps to the unit before and the unit after, where they exist."""

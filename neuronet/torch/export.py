@@ -20,7 +20,8 @@ from neuronet.torch.twin import Twin, to_module
 
 OPSET, IR_VERSION = 17, 8
 MOST_WEIGHTS = 500_000_000  # an ONNX file ends at 2 GiB
-TOLERANCE = 1e-3  # of the largest output
+TOLERANCE = 1e-3  # of the largest output; more for a model that float32 rounding alone moves as far
+ROUNDINGS = 10
 CARRIED = {Activation.TANH: "Tanh", Activation.SIGMOID: "Sigmoid", Activation.LReLU: "LeakyRelu"}
 
 
@@ -57,12 +58,13 @@ def export(net: CNet, inputs: dict[str, np.ndarray], window: int, tem: bool) -> 
     if not np.isfinite([moving, frozen]).all():
         raise NonFiniteError("the model's outputs are not finite on the trial inputs; `neuronet check` names the layer")
 
+    rounding = _gap(_run(copy.deepcopy(module).float(), rows), _run(copy.deepcopy(module).double(), rows))
     graph = _trace(module.float(), rows[0], frozen.shape[1]).SerializeToString()
     quiet = onnxruntime.SessionOptions()
     quiet.log_severity_level = 3
     session = onnxruntime.InferenceSession(graph, quiet, providers=["CPUExecutionProvider"])
     gap = _gap(np.concatenate([session.run(None, row)[0] for row in rows]), frozen)
-    if not gap <= TOLERANCE:
+    if not gap <= max(TOLERANCE, ROUNDINGS * rounding):
         raise NeuroNetError(
             f"in onnxruntime the graph is off by {gap:.2g} of the largest output, so it was not written"
         )

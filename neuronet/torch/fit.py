@@ -3,7 +3,6 @@
 import copy
 import math
 import os
-import pickle
 import secrets
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
@@ -208,7 +207,7 @@ def _read_state(path: AnyPath) -> dict[str, Any]:
     with open_to_read(path) as stream:
         try:
             state = torch.load(stream, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError):
+        except Exception:  # its unpickler lets through whatever a damaged file makes it raise
             state = None
     if not isinstance(state, dict) or state.get("format") != STATE_FORMAT:
         raise FormatError(f"{os.fspath(path)} is damaged, or was not written by `fit`; run without --resume")

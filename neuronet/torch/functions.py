@@ -48,11 +48,16 @@ def largest_exponent(real: np.dtype) -> float:
     return math.log(np.finfo(real).max)
 
 
-def shares(scores: Tensor, summed: Tensor, real: np.dtype, overflow: float, underflow: float) -> Tensor:
+def smallest_exponent(real: np.dtype) -> float:
+    """Below it, exp rounds to zero."""
+    return math.log(np.finfo(real).smallest_subnormal) - math.log(2)
+
+
+def shares(scores: Tensor, summed: Tensor, real: np.dtype, overflow: float) -> Tensor:
     """exp(scores) / sum(exp(summed)). The original subtracts no maximum first, so its sum can leave `real`'s range."""
     total = summed.logsumexp(-1, keepdim=True)
     result = torch.where(total < largest_exponent(real), (scores - total).exp(), overflow)
-    return torch.where(total > math.log(np.finfo(real).smallest_subnormal), result, underflow)
+    return torch.where(total > smallest_exponent(real), result, 0.0)
 
 
 def recur(factors: Tensor, terms: Tensor) -> Tensor:
