@@ -267,8 +267,8 @@ INLINE real group_sum(const Task task, real x) { return group_total(task.shared,
 INLINE real group_max(const Task task, real x) { return group_total(task.shared, x, 1); }
 
 // dest[r] = matrix[r, :length] . x, plus matrix[r, length] if biased.
-ROUTINE void row_dots(local real *shared, global real *dest, global const real *matrix, int stride, global const real *x,
-                     int rows, int length, int biased) {
+ROUTINE void row_dots(local real *shared, global real *dest, global const real *matrix, int stride,
+                      global const real *x, int rows, int length, int biased) {
 #if LANES == 1
   for (int row = 0; row < rows; row += 4) {
     global const real *line[4];
@@ -330,7 +330,9 @@ ROUTINE void row_dots(local real *shared, global real *dest, global const real *
 #endif
 }
 
-INLINE int row_start(int row, int stride, int skewed) { return skewed ? (row & ~3) * stride + (row & 3) : row * stride; }
+INLINE int row_start(int row, int stride, int skewed) {
+  return skewed ? (row & ~3) * stride + (row & 3) : row * stride;
+}
 
 // dest[c] = sum over r of factors[r * spacing] * matrix[r, c].
 ROUTINE void column_dots(local real *shared, global real *dest, global const real *matrix, int stride,
@@ -436,7 +438,8 @@ typedef struct {
 } Share;
 
 INLINE Share share_of(const Factor f, int first) {
-  const int sideways = f.across == 1, i = sideways ? LANE % TILE : LANE / DEPTH, k = sideways ? LANE / TILE : LANE % DEPTH;
+  const int sideways = f.across == 1, i = sideways ? LANE % TILE : LANE / DEPTH,
+            k = sideways ? LANE / TILE : LANE % DEPTH;
   const Share made = {f.at + (first + i) * f.across + k * f.along, i, k, sideways ? 0 : LANES / DEPTH,
                       sideways ? LANES / TILE : 0, f.along};
   return made;
@@ -470,7 +473,8 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
     global const real *block = b.at + tile.left * b.across + from * b.along;
     if (b.across == 1 && stored == TILE) {
       for (int k = 0; k < count; k++)
-        vstore16(vload16(0, block + k * b.along), 2 * k, packed), vstore16(vload16(1, block + k * b.along), 2 * k + 1, packed);
+        vstore16(vload16(0, block + k * b.along), 2 * k, packed),
+            vstore16(vload16(1, block + k * b.along), 2 * k + 1, packed);
     } else {
       for (int k = 0; k < 2 * count; k++) vstore16((real16)1, k, packed);
       for (int c = 0; c < stored; c++)
@@ -478,19 +482,22 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
         for (int k = 0; k < count; k++) packed[k * TILE + c] = block[c * b.across + k * b.along];
     }
     // Four rows at a time, against both halves of the tile or, where it is narrow, one.
-#define MULTIPLY_ROWS(halves)                                                                          \
-    for (int row = 0; row < tile.rows; row += 4) {                                                     \
-      global const real *line[4];                                                                      \
-      real16 sums[4][halves];                                                                          \
-      _Pragma("unroll") for (int j = 0; j < 4; j++) {                                                  \
-        line[j] = a.at + (tile.top + min(row + j, tile.rows - 1)) * a.across + from * a.along;         \
-        _Pragma("unroll") for (int h = 0; h < halves; h++) sums[j][h] = from ? vload16(2 * (row + j) + h, shared) : (real16)0; \
-      }                                                                                                \
-      for (long k = 0; k < count; k++)                                                                 \
-        _Pragma("unroll") for (int j = 0; j < 4; j++)                                                  \
-          _Pragma("unroll") for (int h = 0; h < halves; h++) sums[j][h] += line[j][k * a.along] * vload16(2 * k + h, packed); \
-      _Pragma("unroll") for (int j = 0; j < 4; j++)                                                    \
-        _Pragma("unroll") for (int h = 0; h < halves; h++) vstore16(sums[j][h], 2 * (row + j) + h, shared);              \
+#define MULTIPLY_ROWS(halves)                                                                  \
+    for (int row = 0; row < tile.rows; row += 4) {                                             \
+      global const real *line[4];                                                              \
+      real16 sums[4][halves];                                                                  \
+      _Pragma("unroll") for (int j = 0; j < 4; j++) {                                          \
+        line[j] = a.at + (tile.top + min(row + j, tile.rows - 1)) * a.across + from * a.along; \
+        _Pragma("unroll") for (int h = 0; h < halves; h++)                                     \
+          sums[j][h] = from ? vload16(2 * (row + j) + h, shared) : (real16)0;                  \
+      }                                                                                        \
+      for (long k = 0; k < count; k++)                                                         \
+        _Pragma("unroll") for (int j = 0; j < 4; j++)                                          \
+          _Pragma("unroll") for (int h = 0; h < halves; h++)                                   \
+            sums[j][h] += line[j][k * a.along] * vload16(2 * k + h, packed);                   \
+      _Pragma("unroll") for (int j = 0; j < 4; j++)                                            \
+        _Pragma("unroll") for (int h = 0; h < halves; h++)                                     \
+          vstore16(sums[j][h], 2 * (row + j) + h, shared);                                     \
     }
     if (tile.columns > 16) MULTIPLY_ROWS(2) else MULTIPLY_ROWS(1)
   }
@@ -515,7 +522,8 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
     const int count = from >= 0 && 4 * down < tile.rows ? min(DEPTH, depth - from) : 0;
 #pragma unroll 4
     for (int k = slice; k < count; k += slices) {
-      const real4 as = ((local real4 *)(a_block + k * PITCH))[down], bs = ((local real4 *)(b_block + k * PITCH))[across];
+      const real4 as = ((local real4 *)(a_block + k * PITCH))[down],
+                  bs = ((local real4 *)(b_block + k * PITCH))[across];
       sums[0] += as.x * bs, sums[1] += as.y * bs, sums[2] += as.z * bs, sums[3] += as.w * bs;
     }
   }
@@ -534,7 +542,8 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
 // Leaves a(row, :) . b(column, :) in local memory, for EACH_RESULT.
 // Column `ones` of b is all ones, which needs b.across to be 1; -1 for none.
 INLINE void multiply(local real *shared, const Tile t, const Factor a, const Factor b, int depth, int ones) {
-  multiply_spelt(shared, t.top, t.left, t.rows, t.columns, a.at, a.across, a.along, b.at, b.across, b.along, depth, ones);
+  multiply_spelt(shared, t.top, t.left, t.rows, t.columns, a.at, a.across, a.along, b.at, b.across, b.along, depth,
+                 ones);
 }
 
 // Adam on a tile of weights, `width` to a row, whose gradients `multiply` has just made.
@@ -589,7 +598,8 @@ KERNEL NextStep(ELEMENTS, global uint *t, global real *rate, int corrected) {
 // ---------------------------------------------------------------------------------------------------------------------
 // Element by element
 
-KERNEL SumMatrix(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *out BY(1), real multiplier) {
+KERNEL SumMatrix(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *out BY(1),
+                 real multiplier) {
   EACH_ELEMENT(i) out[i] = checked(task, (a[i] + b[i]) * multiplier);
 }
 
@@ -605,7 +615,8 @@ KERNEL ScaleBySign(ELEMENTS, global const real *in, global real *out, real if_po
   EACH_ELEMENT(i) out[i] = in[i] * (in[i] >= 0 ? if_positive : if_negative);
 }
 
-KERNEL DeActivation(ELEMENTS, global const real *in BY(1), global real *in_g BY(1), global const real *out_g BY(1), int activation) {
+KERNEL DeActivation(ELEMENTS, global const real *in BY(1), global real *in_g BY(1), global const real *out_g BY(1),
+                    int activation) {
   EACH_ELEMENT(i) in_g[i] = deactivate(task, out_g[i], in[i], activation, OTHER_SLOPE);
 }
 
@@ -614,8 +625,8 @@ KERNEL DeActivation(ELEMENTS, global const real *in BY(1), global real *in_g BY(
 
 // Item: a row of `out`, `dimension` long. The first `summed` elements of `out` are first set to (a + b) * multiplier.
 // One group does even a very long row: sharing it out would take a second launch, which costs more.
-KERNEL Normalize(ROWS, global const real *a BY(dimension), global const real *b BY(dimension), global real *out BY(dimension), int dimension, int summed,
-                 real multiplier) {
+KERNEL Normalize(ROWS, global const real *a BY(dimension), global const real *b BY(dimension),
+                 global real *out BY(dimension), int dimension, int summed, real multiplier) {
   EACH_ROW(row) {
     const int from = row * dimension, to = from + dimension;
     const int fours = from % 4 || (summed > from && summed < to) ? 0 : dimension / 4, rest = from + 4 * fours;
@@ -634,7 +645,8 @@ KERNEL Normalize(ROWS, global const real *a BY(dimension), global const real *b 
       const real value = out[i] = i < summed ? (a[i] + b[i]) * multiplier : out[i];
       sums.x += value - origin, squares.x += (value - origin) * (value - origin), count++;
     }
-    const real sum = dot(sums, (real4)1), mean = group_sum(task, sum + count * origin) / dimension, apart = origin - mean;
+    const real sum = dot(sums, (real4)1), mean = group_sum(task, sum + count * origin) / dimension,
+               apart = origin - mean;
     const real spread = group_sum(task, dot(squares, (real4)1) + apart * (2 * sum + count * apart));
     const real deviation = sqrt(fmax(checked(task, spread), ZERO) / dimension);
     const real scale = deviation > NORMALIZE_FLOOR ? 1 / deviation : ONE;
@@ -666,8 +678,8 @@ KERNEL CalcError(ROWS, global const real *target, global const real *out, global
 }
 
 // Item: an output. `target` may be `gradient`.
-KERNEL CalcOutputGradient(ELEMENTS, global const real *target BY(1), global const real *out BY(1), global real *gradient BY(1),
-                          global const real *error, int activation) {
+KERNEL CalcOutputGradient(ELEMENTS, global const real *target BY(1), global const real *out BY(1),
+                          global real *gradient BY(1), global const real *error, int activation) {
   EACH_ELEMENT(i) {
     const real value = out[i];
     real miss = target[i] - value;
@@ -704,8 +716,8 @@ KERNEL FeedForward(ELEMENTS, global const real *weights, global const real *in, 
 // Item: an input. Input i has column `skipped` + i of the weights.
 KERNEL CalcHiddenGradient(COLUMNS, global const real *weights, global const real *out_g, global const real *in,
                           global real *in_g, int width, int skipped, int outputs, int activation) {
-  column_dots(task.shared, in_g + task.first, weights + skipped + task.first, width, out_g, 1, outputs, task.last - task.first,
-              DENSE_GRADIENT_SKEWED);
+  column_dots(task.shared, in_g + task.first, weights + skipped + task.first, width, out_g, 1, outputs,
+              task.last - task.first, DENSE_GRADIENT_SKEWED);
   EACH_ELEMENT(i) in_g[i] = deactivate(task, in_g[i], in[i], activation, DENSE_SLOPE);
 }
 
@@ -814,7 +826,8 @@ KERNEL CalcInputGradientProof(ELEMENTS, global const real *in, global const real
 // This does that in place for up to four units side by side, and tells whether a sum was not finite.
 #define LEAKY_STEP(sum, value) larger(sum + value, sum * REAL(0.01) + value * REAL(0.01))
 ROUTINE int carry_and_activate(local real *shared, global real *sums, int units, int filters, int activation) {
-  const int carried = CONV_CARRIES_ACTIVATED ? activation : NONE, afterwards = CONV_CARRIES_ACTIVATED ? NONE : activation;
+  const int carried = CONV_CARRIES_ACTIVATED ? activation : NONE,
+            afterwards = CONV_CARRIES_ACTIVATED ? NONE : activation;
   int unsound = 0;
 #if LANES == 1
 #define larger(a, b) ((a) > (b) ? (a) : (b))
@@ -826,7 +839,8 @@ ROUTINE int carry_and_activate(local real *shared, global real *sums, int units,
     sum = carried == LRELU ? LEAKY_STEP(sum, value) : sum + value;
     if (carried != NONE && carried != LRELU) {
       sum.x = curved(sum.x, carried);
-      sum.yzw = units > 1 ? (real4)(curved(sum.y, carried), curved(sum.z, carried), curved(sum.w, carried), 0).xyz : sum.xxx;
+      sum.yzw =
+          units > 1 ? (real4)(curved(sum.y, carried), curved(sum.z, carried), curved(sum.w, carried), 0).xyz : sum.xxx;
     }
     a[i] = sum.x, b[i] = sum.y, c[i] = sum.z, d[i] = sum.w;
   }
@@ -843,7 +857,8 @@ ROUTINE int carry_and_activate(local real *shared, global real *sums, int units,
     for (int i = LANE; i < 4 * fours; i += LANES) {
       real values[4];
 #pragma unroll
-      for (int unit = 0; unit < 4; unit++) values[unit] = unit < units && i < count ? sums[unit * filters + from + i] : ZERO;
+      for (int unit = 0; unit < 4; unit++)
+        values[unit] = unit < units && i < count ? sums[unit * filters + from + i] : ZERO;
 #pragma unroll
       for (int unit = 0; unit < 4; unit++)
         if (unit < units) unsound |= !is_finite(shared[unit * pitch + i] = values[unit]);
@@ -880,8 +895,8 @@ ROUTINE int carry_and_activate(local real *shared, global real *sums, int units,
 
 // Item: a unit of a variable. A window that the input cuts short takes the next weight for its bias.
 // `own` is the window if the windows are aligned, and otherwise 0.
-KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in BY(own), global real *out BY(filters), int inputs, int step,
-                       int window, int filters, int units, int activation, int own) {
+KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in BY(own), global real *out BY(filters),
+                       int inputs, int step, int window, int filters, int units, int activation, int own) {
   EACH_ROW(i) {
     const int variable = i / units, start = min((long)(i % units) * step, (long)inputs + 1);
     const int length = min(window, inputs - start);
@@ -903,7 +918,8 @@ KERNEL FeedForwardConvTiles(ROWS, global const real *weights, global const real 
 
 // Item: four units. In place.
 KERNEL CarryConv(ROWS, global real *out, int filters, int units, int activation) {
-  EACH_ROW(i) *task.unsound |= carry_and_activate(task.shared, out + 4 * i * filters, min(4, units - 4 * i), filters, activation);
+  EACH_ROW(i)
+    *task.unsound |= carry_and_activate(task.shared, out + 4 * i * filters, min(4, units - 4 * i), filters, activation);
 }
 
 // Item: an input of a variable. Past the last unit the original's columns slip; a filter they would leave is skipped.
@@ -926,8 +942,9 @@ KERNEL CalcHiddenGradientConv(ELEMENTS, global const real *weights, global const
 #define STRIDED(filters) ((filters + CONV_GRADIENT_STRIDE - 1) / CONV_GRADIENT_STRIDE)
 
 // Item: `block` columns of a unit's window.
-KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global const real *out_g BY(filters), global const real *in BY(block),
-                                     global real *in_g BY(block), int window, int filters, int block, int activation) {
+KERNEL CalcHiddenGradientConvAligned(ROWS, global const real *weights, global const real *out_g BY(filters),
+                                     global const real *in BY(block), global real *in_g BY(block), int window,
+                                     int filters, int block, int activation) {
   const int blocks = (window + block - 1) / block;
   EACH_ROW(i) {
     const int unit = i / blocks, left = i % blocks * block, columns = min(block, window - left);
@@ -952,7 +969,8 @@ KERNEL CalcHiddenGradientConvTiles(ROWS, global const real *weights, global cons
     if (parts > 1 || activation == NONE) {
       EACH_RESULT(tile, in_g[(part * units + row) * window + column] = parts > 1 ? product : clipped(task, product));
     } else {
-      EACH_RESULT(tile, in_g[row * window + column] = deactivate(task, product, in[row * window + column], activation, CONV_SLOPE));
+      EACH_RESULT(tile, in_g[row * window + column] =
+                            deactivate(task, product, in[row * window + column], activation, CONV_SLOPE));
     }
   }
 }
@@ -984,7 +1002,8 @@ ROUTINE real filter_gradient(global const real *out_g, global const real *in, in
   const int line = weight / (window + 1), column = weight - line * (window + 1), stride = max(window, step);
   const int variable = line < filters ? 0 : line / filters, start = variable * counted * filters + line - variable;
   int units = variable ? min(counted, (outputs - start + filters - 1) / filters) : counted;
-  if (column < window && column + (long)units * stride > inputs + stride - 1) units = (inputs - column + stride - 1) / stride;
+  if (column < window && column + (long)units * stride > inputs + stride - 1)
+    units = (inputs - column + stride - 1) / stride;
   return along_units(out_g + start, filters, in + variable * inputs + column, step, units, column == window);
 }
 
@@ -1047,7 +1066,8 @@ KERNEL CalcEpsilonWeights(ROWS, global const real *weights, global const real *o
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
-// Patching. `in` is bars x variables, `out` patches x variables x filters, `weights` variables x filters x (window + 1).
+// Patching. `in` is bars x variables, `out` patches x variables x filters,
+// and `weights` variables x filters x (window + 1).
 
 // Item: an output.
 KERNEL PatchCreate(ELEMENTS, global const real *in, global const real *weights, global real *out, int inputs, int step,
@@ -1120,8 +1140,9 @@ KERNEL BatchFeedForward(ELEMENTS, global const real *in BY(1), global real *opti
 }
 
 // Item: a neuron.
-KERNEL CalcHiddenGradientBatch(ELEMENTS, global const real *options BY(stride), global const real *out_g BY(1), global const real *in BY(1),
-                               global real *in_g BY(1), global const int *count, int stride, int activation) {
+KERNEL CalcHiddenGradientBatch(ELEMENTS, global const real *options BY(stride), global const real *out_g BY(1),
+                               global const real *in BY(1), global real *in_g BY(1), global const int *count,
+                               int stride, int activation) {
   const real batch = count[0], kept = (batch - 1) / batch;
   if (batch > 1) EACH_ELEMENT(i) {
     global const real *own = options + i * stride;
@@ -1222,7 +1243,8 @@ KERNEL SoftMax_FeedForward(ROWS, global const real *in BY(width), global real *o
   }
 }
 
-KERNEL SoftMax_HiddenGradient(ROWS, global const real *out BY(width), global const real *out_g BY(width), global real *in_g BY(width), int width) {
+KERNEL SoftMax_HiddenGradient(ROWS, global const real *out BY(width), global const real *out_g BY(width),
+                              global real *in_g BY(width), int width) {
   EACH_ROW(head) {
     const int start = head * width;
     real sum = 0;
@@ -1242,7 +1264,8 @@ KERNEL SoftMax_OutputGradient(ELEMENTS, global const real *out, global const rea
 
 // The original's AttentionScore and AttentionOut in one: out = softmax(queries . keys / scale) values + in.
 KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, global const real *values,
-                    global const real *in, global real *scores, global real *out BY(width), int units, int width, real scale) {
+                    global const real *in, global real *scores, global real *out BY(width), int units, int width,
+                    real scale) {
   EACH_ROW(unit) {
     global real *own = scores + unit * units;
     row_dots(task.shared, own, keys, width, queries + unit * width, units, width, 0);
@@ -1262,10 +1285,10 @@ KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, g
 INLINE real score_slope(real score) { return score == 0 || score == 1 ? REAL(1e-4) : score * (1 - score); }
 
 // `pulls` is scratch, units x 2 x units. The gradient counts `share` times, and results stay within +-limit.
-KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *queries_g BY(width), global const real *keys,
-                                global real *keys_g BY(width), global const real *values, global real *values_g BY(width),
-                                global const real *scores, global const real *out_g, global real *pulls, int units,
-                                int width, real scale, real share, real limit) {
+KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *queries_g BY(width),
+                                global const real *keys, global real *keys_g BY(width), global const real *values,
+                                global real *values_g BY(width), global const real *scores, global const real *out_g,
+                                global real *pulls, int units, int width, real scale, real share, real limit) {
   EACH_ROW(unit) {
     global real *on_query = pulls + 2 * unit * units, *on_key = on_query + units;
     EACH(n, 2 * units) {
@@ -1374,7 +1397,8 @@ KERNEL MHRelativeAttentionOut(ROWS, global const real *q, global const real *k, 
     SYNC;
     EACH(d, width) {
       real attended = 0;
-      SUM_OVER(attended, key, 0, units, 1, own[key] * (v[(key * heads + head) * width + d] + bv[(key * heads + head) * width + d]));
+      SUM_OVER(attended, key, 0, units, 1,
+               own[key] * (v[(key * heads + head) * width + d] + bv[(key * heads + head) * width + d]));
       out[i * width + d] = checked(task, attended);
     }
   }
@@ -1391,7 +1415,8 @@ KERNEL MHRelativeAttentionInsideGradients(ELEMENTS, global real *q_g, global con
     const int line = heads * width, unit = i / line, column = i % line, head = column / width;
     global const real *own = scores + (unit * heads + head) * units;
     real for_value = 0, attended = 0, by_key = 0, by_bias = 0;
-    SUM_OVER(for_value, other, 0, units, 1, out_g[other * line + column] * scores[(other * heads + head) * units + unit]);
+    SUM_OVER(for_value, other, 0, units, 1,
+             out_g[other * line + column] * scores[(other * heads + head) * units + unit]);
     SUM_OVER(attended, other, 0, units, 1, own[other] * (v[other * line + column] + bv[other * line + column]));
 #pragma unroll 3
     for (int other = 0; other < units; other++) {
@@ -1476,7 +1501,8 @@ KERNEL FeedForwardNODEF(ROWS, global const real *in, global const real *to_hidde
       row_dots(task.shared, hidden + start, to_hidden + own, padded, mixed, width, padded, 0);
       EACH(d, width) hidden[start + d] = leaky(hidden[start + d]);
       SYNC;
-      row_dots(task.shared, slopes + (stage * rows + row) * width, to_slope + own, padded, hidden + start, width, padded, 0);
+      row_dots(task.shared, slopes + (stage * rows + row) * width, to_slope + own, padded, hidden + start, width,
+               padded, 0);
     }
   }
 }
@@ -1515,7 +1541,8 @@ KERNEL FeedForwardNODEFNarrow(ROWS, global const real *in, global const real *to
         real16 sums[2 * NARROW_ROWS] = {(real16)0};
         for (int k = 0; k < padded; k++)
 #pragma unroll
-          for (int j = 0; j < 2 * NARROW_ROWS; j++) sums[j] += values[j / 2][k] * vload16(j % 2, turned[layer][k] + left);
+          for (int j = 0; j < 2 * NARROW_ROWS; j++)
+            sums[j] += values[j / 2][k] * vload16(j % 2, turned[layer][k] + left);
 #pragma unroll
         for (int j = 0; j < 2 * NARROW_ROWS; j++) vstore16(sums[j], j % 2, slopes[stage][j / 2] + left);
       }
@@ -1527,7 +1554,8 @@ KERNEL FeedForwardNODEFNarrow(ROWS, global const real *in, global const real *to
   const int d = LANE % NARROW, slice = LANE / NARROW;
   local real *values = task.shared, *parts = values + NARROW_ROWS * NARROW, *slopes = parts + NARROW_ROWS * LANES;
   EACH_ROW(i) {
-    const int variable = i / blocks, top = i % blocks * NARROW_ROWS, line = (variable * width + min(d, width - 1)) * padded;
+    const int variable = i / blocks, top = i % blocks * NARROW_ROWS,
+              line = (variable * width + min(d, width - 1)) * padded;
     real weights[2][SPAN + 2], given[OWNED], result[OWNED];
 #pragma unroll
     for (int k = 0; k < SPAN + 2; k++) {
@@ -1549,7 +1577,8 @@ KERNEL FeedForwardNODEFNarrow(ROWS, global const real *in, global const real *to
           for (int earlier = 0; earlier < (layer ? 0 : stage); earlier++)
             value += STAGE_MIX[stage][earlier] * slopes[(earlier * NARROW_ROWS + r) * NARROW + d];
           values[r * NARROW + d] = d < width ? value : ZERO;
-          global real *kept = stage == 6 ? out + row * width : (layer ? hidden : stages) + (stage * rows + row) * padded;
+          global real *kept =
+              stage == 6 ? out + row * width : (layer ? hidden : stages) + (stage * rows + row) * padded;
           if (top + r < length && d < width) kept[d] = value;
           if (top + r < length && d < 2 && stage < 6) kept[width + d] = d ? ONE : STAGE_TIME[stage];
         }
@@ -1588,8 +1617,8 @@ KERNEL HiddenGradientNODEF(ROWS, global const real *out_g, global const real *to
   const int padded = width + 2, rows = length * variables;
   EACH_ROW(i) {
     const int row = i % length * variables + i / length;
-    column_dots(task.shared, hidden_g + row * width, to_slope + i / length * width * padded, padded, out_g + row * width, 1,
-                width, width, 0);
+    column_dots(task.shared, hidden_g + row * width, to_slope + i / length * width * padded, padded,
+                out_g + row * width, 1, width, width, 0);
     EACH(d, width) {
       const real gradient = out_g[row * width + d], pulled = hidden_g[row * width + d];
       real activated[6];
@@ -1638,7 +1667,8 @@ typedef struct {
 } Neighbours;
 
 INLINE Neighbours neighbours(int unit, int units, int line) {
-  const Neighbours made = {unit > 0 ? line : 0, unit < units - 1 ? line : 0, unit > 0 && unit < units - 1 ? REAL(0.5) : ONE};
+  const Neighbours made = {unit > 0 ? line : 0, unit < units - 1 ? line : 0,
+                           unit > 0 && unit < units - 1 ? REAL(0.5) : ONE};
   return made;
 }
 
@@ -1685,8 +1715,8 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
     global real *own = scores + pair * units;
     for (int n = 0; n < 2 * across; n++) {
       const Tile tile = tile_number(band * across + n / 2, units, units);
-      multiply(task.shared, tile, factor((n % 2 ? dqkv : qkv) + queries, line, 1), factor((n % 2 ? qkv : dqkv) + keys, line, 1),
-               width, -1);
+      multiply(task.shared, tile, factor((n % 2 ? dqkv : qkv) + queries, line, 1),
+               factor((n % 2 ? qkv : dqkv) + keys, line, 1), width, -1);
       EACH_RESULT(tile, {
         global real *score = own + row * score_line + column;
         *score = n % 2 ? exp(fmin(checked(task, *score + product) / sqrt((real)width), REAL(30.0))) : product;
@@ -1704,7 +1734,8 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
     SYNC;
     for (int n = 0; n < tiles_in(width); n++) {
       const Tile tile = tile_number(band * tiles_in(width) + n, units, width);
-      multiply(task.shared, tile, factor(own, score_line, 1), factor(qkv + part_start(pair, 2, heads, width), 1, line), units, -1);
+      multiply(task.shared, tile, factor(own, score_line, 1), factor(qkv + part_start(pair, 2, heads, width), 1, line),
+               units, -1);
       EACH_RESULT(tile, out[(row * pairs + pair) * width + column] = checked(task, product));
     }
     SYNC;
@@ -1772,7 +1803,8 @@ KERNEL HiddenGradientContAtt(ROWS, global const real *qkv, global real *qkv_g, g
     const Tile tile = tile_number(i % tiles, units, width);
     Factor pulls = factor((part ? key_pulls : query_pulls) + pair * units * units, units, 1);
     Factor pulled = factor((which % 2 ? qkv : dqkv) + part_start(pair, !part, heads, width), 1, line);
-    if (part == 2) pulls = factor(scores + pair * units, 0, pairs * units), pulled = factor(out_g + pair * width, 1, pairs * width);
+    if (part == 2)
+      pulls = factor(scores + pair * units, 0, pairs * units), pulled = factor(out_g + pair * width, 1, pairs * width);
     multiply(task.shared, tile, pulls, pulled, units, -1);
     global real *result = (which % 2 ? dqkv_g : qkv_g) + part_start(pair, part, heads, width);
     EACH_RESULT(tile, result[row * line + column] = checked(task, product));

@@ -87,6 +87,13 @@ def test_check_warns_of_attention_scores_that_underflow(codes, tmp_path):
     assert "underflow in layers 1 " in codes("m.nnw")["underflow"]
 
 
+@pytest.mark.parametrize("l1", [0, 0.001])
+def test_train_foretells_and_check_finds_a_scale_that_l1_wears_down(l1, codes, neuronet, linear_data, tmp_path):
+    create(dense(4), layer("BatchNormOCL", 4, batch=20), dense(2), path=tmp_path / "m.nnw")
+    done = neuronet("train", "m.nnw", linear_data, "--iterations", 1100, "--set", f"l1={l1}")
+    assert ("down to nothing in 1000 steps" in done.err) == ("worn-scale" in codes("m.nnw")) == bool(l1)
+
+
 def test_check_of_an_experts_folder(codes, neuronet, tmp_path):
     files = expert_folder("samformer-study", tmp_path / "files")
     assert "would open a trade" in neuronet("check", files, "--set", "MAX_WEIGHT=100").out

@@ -11,6 +11,7 @@ from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.format.nnw import Model
 from neuronet.layers.attention import CNeuronAttentionOCL
 from neuronet.layers.base import CNeuronBaseOCL
+from neuronet.layers.batchnorm import GAMMA, CNeuronBatchNormOCL
 from neuronet.layers.conformer import CNeuronConformer
 from neuronet.layers.factory import TAKES_ACTIVATION
 from neuronet.layers.net import CNet
@@ -21,6 +22,7 @@ from neuronet.training import guards
 STUCK_SHARE = 0.05  # of a buffer's weights
 DEAD_SHARE = 0.9  # of a layer's neurons
 SATURATED_SHARE = 0.5  # of a layer's outputs
+WORN_SCALE = 0.01  # of a BatchNorm layer, which starts at 1
 POINTS = 1000  # the experts' MaxTP and MaxSL
 
 
@@ -75,6 +77,13 @@ def of_values(net: CNet, is_critic: bool) -> Iterator[Finding]:
             yield Finding("note", "frozen", message, "nothing: Study saves every critic so, and frees it itself")
         else:
             yield Finding("warning", "frozen", message, "unless that is meant, run `neuronet edit --unfreeze all`")
+    for layer in (layer for layer in net.layers if type(layer) is CNeuronBatchNormOCL):
+        if 0 < (scale := np.median(np.abs(layer.getBatchOptions()[:, GAMMA]))) < WORN_SCALE:
+            message = (
+                f"l1 has worn the scale of {layer} down to {scale:.2g}, so the layers after it see next to nothing"
+            )
+            advice = f"run `neuronet edit --reinit {layer.name}`, and train with l1=0"
+            yield Finding("warning", "worn-scale", message, advice)
     limit = net.OpenCL.real.type(net.release.MAX_WEIGHT)
     advice = "raise MAX_WEIGHT in your NeuroNet.cl, and name the value with --library or --set"
     if stuck := [name for name, values in weights(net) if np.mean(np.abs(values) == limit) > STUCK_SHARE]:

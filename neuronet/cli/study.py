@@ -113,6 +113,7 @@ def _guard(job: Study, folder: Path) -> None:
         name = str(folder / job.file_name(role))
         guards.guard_optimiser(job.nets[role], name)
         guards.guard_clamp(job.nets[role], name)
+        guards.guard_decay(job.nets[role], name)
         if role not in job.thawed:
             guards.guard_frozen(job.nets[role], name)
     if "critic" in job.roles and not job.fix_critic_gradient:

@@ -77,7 +77,7 @@ def train(args: Args) -> int:
     with options.model_output(output, args.data) as save:
         net = Library(args).open(args.model)
         options.announce(net.release)
-        for guard in (guards.guard_optimiser, guards.guard_frozen, guards.guard_clamp):
+        for guard in (guards.guard_optimiser, guards.guard_frozen, guards.guard_clamp, guards.guard_decay):
             guard(net, str(args.model))
         samples = open_samples(net, args)
         rows, held_out = samples.split(args.holdout)

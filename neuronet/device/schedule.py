@@ -26,7 +26,7 @@ class Preset(NamedTuple):
 
 
 CPU = Preset(lanes=1, alone=2**18, grain=2**17, columns=1024, most_tasks=128, longest_chain=64)
-GPU = Preset(lanes=256, alone=36_000, grain=8192, columns=16, most_tasks=2112, longest_chain=12)
+GPU = Preset(lanes=256, alone=36_000, grain=8192, columns=16, most_tasks=264, longest_chain=12)
 
 
 def preset_for(is_gpu: bool, largest_group: int) -> Preset:

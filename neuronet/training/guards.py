@@ -4,6 +4,7 @@ import numpy as np
 
 from neuronet.errors import InputError, warn
 from neuronet.format.codes import Optimization
+from neuronet.layers.batchnorm import CNeuronBatchNormOCL
 from neuronet.layers.net import CNet
 from neuronet.layers.weights import is_frozen, neurons, weights
 
@@ -52,6 +53,18 @@ def warn_of_cut(net: CNet) -> None:
     if would_be_cut(net):
         limit = f"MAX_WEIGHT={net.release.MAX_WEIGHT:g}"
         warn(f"the weights reach {largest_weight(net):.3g}: any further training under {limit} would cut them")
+
+
+def guard_decay(net: CNet, name: str) -> None:
+    """One release's BatchNorm takes l1 off its scale at each step, whatever lr is, and never adds to it."""
+    if not (net.release.batchnorm_learns and (l1 := net.release.l1)):
+        return
+    for index, layer in enumerate(net.layers):
+        if type(layer) is not CNeuronBatchNormOCL or layer._idle() or is_frozen(net, index):
+            continue
+        if layer.optimization == Optimization.ADAM:
+            fate = f"l1={l1:g} wears the scale of {layer} down to nothing in {1 / l1:.0f} steps"
+            warn(f"{name}: as in the original, {fate}; --set l1=0 prevents that")
 
 
 def guard_frozen(net: CNet, name: str) -> None:
