@@ -42,6 +42,7 @@ def main():
             ["train", "Fractal.nnw", "bars.csv", "--holdout", "0"],
             *(["study", expert, "."] for expert in ("patchtst-encoder", "patchtst", "samformer")),
         ):
+            neuronet(folder, *words, *limits, "--iterations", 8)  # builds the kernels, and creates missing models
             print(f"{' '.join(words[:2])}: {neuronet(folder, *words, *limits).partition(' after ')[2]}", flush=True)
 
 

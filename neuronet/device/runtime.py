@@ -2,12 +2,12 @@
 
 import functools
 import os
-import shutil
 import warnings
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from neuronet.errors import DeviceError
 
 HOW_TO_INSTALL = (
     "On Windows, install your graphics card's driver, or Intel's CPU Runtime for OpenCL. "
-    "On Linux, install that driver, or gcc and neuronet's [cpu] extra."
+    'On Linux, install that driver, or run  pip install ".[cpu]"  in the neuronet folder.'
 )
 
 NVIDIA_REGISTERS = 128  # a work-item; left alone, the compiler takes so many that only one group fits a core
@@ -28,7 +28,16 @@ NVIDIA_REGISTERS = 128  # a work-item; left alone, the compiler takes so many th
 def _cl() -> Any:
     import pyopencl  # only when a device is wanted: files open without one
 
+    _register_cpu_extra()
     return pyopencl
+
+
+def _register_cpu_extra() -> None:
+    """pip installs Intel's runtime without telling the OpenCL loader, which looks only once."""
+    with suppress(metadata.PackageNotFoundError):
+        ours = [str(file.locate()) for file in metadata.files("intel-opencl-rt") or () if file.name == "libintelocl.so"]
+        known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)
+        os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys(filter(None, known + ours)))
 
 
 @dataclass(frozen=True)
@@ -94,8 +103,6 @@ def find_device(wanted: str | int | None, float64: bool = False) -> Device:
         able = "; ".join(str(device) for device in devices() if device.has_float64)
         advice = f"Choose one that has it with --device: {able}" if able else f"No device has it. {HOW_TO_INSTALL}"
         raise DeviceError(f"this model computes in float64, which {best.name} lacks. {advice}")
-    if best.platform.startswith("Portable Computing Language 3.0") and not shutil.which("ld"):
-        raise DeviceError("the embedded CPU runtime needs a linker: install gcc and libc6-dev")
     return best
 
 
@@ -104,7 +111,9 @@ def _translated(doing: str) -> Iterator[None]:
     try:
         yield
     except _cl().Error as error:
-        raise DeviceError(f"OpenCL failed while {doing}: {error}") from error
+        lines = str(error).splitlines()  # a failed build brings the compiler's whole log, which stays in the cause
+        reason = next((line for line in lines if "error:" in line), lines[0])
+        raise DeviceError(f"OpenCL failed while {doing}: {reason}") from error
 
 
 @functools.cache
