@@ -1704,7 +1704,7 @@ INLINE int part_start(int pair, int part, int heads, int width) {
 }
 
 // Item: TILE queries of a pair. scores = softmax((q . dk + dq . k) / sqrt(width)); `totals` gets each row's divisor.
-// No maximum is subtracted, so all of a row can underflow, as some do at every step of the article's encoder.
+// No maximum is subtracted, so all of a row can underflow, which is common in the article's encoder.
 // Such a row is zeros here. In the original it is NaNs, which the next convolution turns into zeros.
 KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv, global real *scores,
                           global real *totals, global real *out, int units, int pairs, int heads, int width) {

@@ -43,7 +43,7 @@ def test_check_passes_a_sound_model(codes, trained):
 def test_check_says_which_release_loads_a_file(codes):
     conv = Case("2024-05/conv-adam").start
     assert "conv variables" in codes(conv, "--release", "2024-11", status=1)["release"]
-    assert "defNeuronRMAT" in str(codes(Case("2024-11/rmat").start, "--release", "2024-05", status=1))
+    assert "defNeuronRMAT" in codes(Case("2024-11/rmat").start, "--release", "2024-05", status=1)["release"]
     assert "not ported" in codes(LAYOUTS / "2024-11-mamba.nnw", status=1)["unreadable"]
 
 

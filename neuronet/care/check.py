@@ -83,6 +83,10 @@ class Checker:
         try:
             model = read_model(path)
             net = self.open(path, model)
+        except InputError as error:
+            problem, advice = str(error).removeprefix(f"{path}: "), "name the --release that has all of its layers"
+            verdict.findings.append(Finding("error", "release", problem, advice))
+            return verdict
         except NeuroNetError as error:
             backup = beside(path, ".bak")
             advice = f"try {backup.name}" if backup.exists() else "if it is damaged, restore a copy"

@@ -49,7 +49,7 @@ def page(name: str, model: Model, net: CNet, trial: Trial, log: Path | None) -> 
 <p class="quiet">{len(net.layers)} layers, {total:,} weights; release {net.release.name}; {found["layout_text"]}.
 Header: {header_text(found["header"])}.</p>
 {"".join(map(_note, notes))}
-<h2>Training</h2>{_curves(log)}
+<h2>Training</h2>{_curves(log, net)}
 <h2>Forecasts against what happened</h2>{_forecasts(trial, outputs)}
 <h2>Layers</h2><div>
 <div class="row quiet"><div></div><div>weights that it learns</div><div>outputs on {escape(trial.origin)}</div></div>
@@ -62,11 +62,14 @@ def _note(note: Finding) -> str:
     return f'<p class="{note.severity}">{escape(note.message)} <small>({escape(note.advice)})</small></p>'
 
 
-def _curves(log: Path | None) -> str:
+def _curves(log: Path | None, net: CNet) -> str:
     series = dict(list(read_log(log).items())[:MOST_CURVES]) if log else {}
     if not (log and series):
         return '<p class="quiet">No log was found. train, study and fit each write one; --log names another.</p>'
-    return f'<p class="quiet">From {escape(log.name)}.</p>{_image(plots.curves(series), ", ".join(series))}'
+    about = f"From {escape(log.name)}."
+    if not net.release.resumes_error:
+        about += " In this release, the running error of train starts from 0 and so rises at first."
+    return f'<p class="quiet">{about}</p>{_image(plots.curves(series), ", ".join(series))}'
 
 
 def _forecasts(trial: Trial, outputs: list[np.ndarray]) -> str:

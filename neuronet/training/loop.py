@@ -19,6 +19,7 @@ from neuronet.layers.net import CNet
 
 LOG_COLUMNS = ("iteration", "seconds", "series", "value")
 LOOK_EVERY = 0.25  # seconds between looks at the device, each of which has to wait for it
+FEWEST_LOOKS = 50  # so that a short run has a curve too
 CHECKPOINT_EVERY = 180.0
 
 
@@ -106,7 +107,7 @@ def run(
             net.OpenCL.queue.flush()
         now = monitor.seconds
         ends = done == monitor.total or monitor.interrupted or (seconds is not None and now >= seconds)
-        if ends or now - looked >= LOOK_EVERY:
+        if ends or now - looked >= LOOK_EVERY or (done - monitor.done) * FEWEST_LOOKS >= monitor.total:
             monitor.report(done, {name: net.getRecentAverageError() for name, net in job.learners.items()})
             looked = monitor.seconds
         if ends:

@@ -1,0 +1,60 @@
+"""The manual's examples run, and what it refers to exists."""
+
+import re
+import shlex
+
+import pytest
+import test_users_problems
+from cases import FIXTURES
+from models import load
+
+ROOT = FIXTURES.parent
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def run_examples(page):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", text_of(page), re.DOTALL):
+        exec(block, names)
+    return names
+
+
+def test_the_readmes_example_lowers_the_held_out_error(neuronet):
+    words = shlex.split(re.search(r"\.venv/bin/neuronet (.*)", text_of("README.md"))[1])
+    done = neuronet(*(ROOT / word if word.startswith("fixtures/") else word for word in words))
+    before, after = map(float, re.search(r"([\d.]+) before, ([\d.]+) after", done.out).groups())
+    assert after < before
+
+
+def test_the_python_examples(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = run_examples("docs/python.md")
+    assert names["net"].getRecentAverageError() < 0.1 and names["weights"].shape == (16, 5)
+    pytest.importorskip("torch")
+    before = load("model.nnw").layers[0].getWeights()
+    run_examples("docs/torch.md")
+    assert (load("model.nnw").layers[0].getWeights() != before).all()
+
+
+def test_the_json_example(neuronet, bars_file, tmp_path):
+    (tmp_path / "layers.json").write_text(re.search(r"```json\n(.*?)```", text_of("docs/commands.md"), re.DOTALL)[1])
+    neuronet("new", "layers.json", "-o", "m.nnw", "--release", "2024-11")
+    assert "class frequencies" in neuronet("train", "m.nnw", bars_file).out
+
+
+def test_each_readers_problem_names_its_test():
+    named = re.findall(r"`(test_\w+)` \|", text_of("docs/troubleshooting.md"))
+    assert named == [name for name in vars(test_users_problems) if name.startswith("test_")]
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", text_of(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
