@@ -135,6 +135,17 @@ def test_export_says_how_far_freezing_moves_the_outputs(neuronet):
     assert moved("2024-05/dense-adam") == 0 and moved("2024-05/batchnorm") > 1e-3
 
 
+def test_export_allows_a_gap_past_its_tolerance_only_if_rounding_explains_it(neuronet, refused, tmp_path, monkeypatch):
+    from neuronet.torch import export
+
+    model = Case("2024-05/attention-adam").start
+    monkeypatch.setattr(export, "TOLERANCE", -1)
+    neuronet("export", model, "-o", "kept.onnx")
+    monkeypatch.setattr(export, "_rounding", lambda *_: -1)
+    assert "so it was not written" in refused("export", model, "-o", "m.onnx")
+    assert [path.name for path in tmp_path.glob("*.onnx")] == ["kept.onnx"]
+
+
 def test_export_does_not_overwrite_a_data_set(refused, model, linear_data):
     before = linear_data.read_bytes()
     assert "is not an export" in refused("export", model, "-o", linear_data.with_suffix(".onnx"))

@@ -58,13 +58,12 @@ def export(net: CNet, inputs: dict[str, np.ndarray], window: int, tem: bool) -> 
     if not np.isfinite([moving, frozen]).all():
         raise NonFiniteError("the model's outputs are not finite on the trial inputs; `neuronet check` names the layer")
 
-    rounding = _gap(_run(copy.deepcopy(module).float(), rows), _run(copy.deepcopy(module).double(), rows))
-    graph = _trace(module.float(), rows[0], frozen.shape[1]).SerializeToString()
+    graph = _trace(copy.deepcopy(module).float(), rows[0], frozen.shape[1]).SerializeToString()
     quiet = onnxruntime.SessionOptions()
     quiet.log_severity_level = 3
     session = onnxruntime.InferenceSession(graph, quiet, providers=["CPUExecutionProvider"])
     gap = _gap(np.concatenate([session.run(None, row)[0] for row in rows]), frozen)
-    if not gap <= max(TOLERANCE, ROUNDINGS * rounding):
+    if not (gap <= TOLERANCE or gap <= ROUNDINGS * _rounding(module, rows)):
         raise NeuroNetError(
             f"in onnxruntime the graph is off by {gap:.2g} of the largest output, so it was not written"
         )
@@ -74,6 +73,11 @@ def export(net: CNet, inputs: dict[str, np.ndarray], window: int, tem: bool) -> 
 @torch.no_grad()
 def _run(module: nn.Module, rows: list[dict[str, np.ndarray]]) -> np.ndarray:
     return np.concatenate([module(*map(torch.from_numpy, row.values())).numpy() for row in rows])
+
+
+def _rounding(module: nn.Module, rows: list[dict[str, np.ndarray]]) -> float:
+    """How far float32's rounding alone moves the outputs. It takes two more runs over the rows."""
+    return _gap(_run(copy.deepcopy(module).float(), rows), _run(copy.deepcopy(module).double(), rows))
 
 
 def _gap(got: np.ndarray, wanted: np.ndarray) -> float:
