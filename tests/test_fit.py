@@ -99,6 +99,28 @@ def test_fit_stops_at_a_non_finite_value(refused, tmp_path):
     assert (tmp_path / "m.nnw").read_bytes() == before
 
 
+def test_a_fit_that_turns_non_finite_saves_its_best_epoch_as_a_finished_one(
+    neuronet, refused, linear_data, monkeypatch
+):
+    from neuronet.torch.fit import Fitting
+
+    create(dense(4), dense(2), release="2021", path="m.nnw")
+    options = linear_data, "--seed", 1, "--device", "cpu"
+    neuronet("fit", "m.nnw", *options, "-o", "finished.nnw", "--epochs", 1)
+    step = Fitting._step
+
+    def spoilt_after_an_epoch(fitting, stops):
+        if fitting.progress.step == fitting.steps_an_epoch:
+            fitting.module.get_parameter("0.Weights").data.fill_(np.nan)
+        return step(fitting, stops)
+
+    monkeypatch.setattr(Fitting, "_step", spoilt_after_an_epoch)
+    assert "is not finite" in refused("fit", "m.nnw", *options, "-o", "stopped.nnw")
+    stopped, finished = load("stopped.nnw"), load("finished.nnw")
+    np.testing.assert_equal(stopped.tensors(), finished.tensors())
+    assert stopped.header.error == finished.header.error > 0
+
+
 EXPORTED = [case for case in CASES if not any(word in case.name for word in ("stock", "sgd", "rho0", "-out"))]
 
 

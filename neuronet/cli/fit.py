@@ -67,11 +67,16 @@ def fit(args: Args) -> int:
             fitting.resume(state)
         progress = fitting.progress
 
-        def checkpoint() -> CNet:
+        def save_best() -> CNet:
             best = fitting.best_net()
             error = progress.best_error ** (0.5 if net.release.root_error else 1)
             if save:
                 save(best, header_for(samples, best, error) if progress.best_step else None)
+            return best
+
+        def checkpoint() -> CNet:
+            best = save_best()
+            if save:
                 fitting.save_state(state)
             return best
 
@@ -84,7 +89,7 @@ def fit(args: Args) -> int:
                 fitting.run(monitor, checkpoint, args.seconds)
             except NonFiniteError:
                 if save and progress.best_step:  # the state is spoilt, but the best weights are not
-                    save(best := fitting.best_net(), header_for(samples, best, progress.best_error))
+                    save_best()
                 raise
             best = checkpoint()
     if team.leads:
