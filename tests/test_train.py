@@ -79,6 +79,8 @@ def test_inspect_as_text_and_json(neuronet):
     assert conv["weight_range"][1] == max(
         weights[name].max() for name in ("2.WeightsConv", "2.Weights") if name in weights
     )
+    filters = case.loaded().layers[2].GetWeightsConv()
+    np.testing.assert_array_equal(filters, weights["2.WeightsConv"].reshape(conv["shape"]["iWindowOut"], -1))
     assert "WindowOut=" in neuronet("inspect", case.start).out
 
 

@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -34,6 +33,8 @@ def _cl() -> Any:
 
 def _register_cpu_extra() -> None:
     """pip installs Intel's runtime without telling the OpenCL loader, which looks only once."""
+    from importlib import metadata  # slow to import, and files open without a device
+
     with suppress(metadata.PackageNotFoundError):
         ours = [str(file.locate()) for file in metadata.files("intel-opencl-rt") or () if file.name == "libintelocl.so"]
         known = os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep)

@@ -77,10 +77,8 @@ class CNeuronCrossAttention(CNeuronBaseOCL):
     def AttentionInsideGradients(self) -> None:
         operands = (self.Q_Embedding.Gradient, self.KV_Embedding.Output, self.KV_Embedding.Gradient)
         items = (self.iUnits + self.iUnits_K) * self.iHeads * self.iWindowKey
-        buffers, cost = (
-            (*operands, self.Scores, self.MHAttentionOut.Gradient),
-            ELEMENT * min(self.iUnits, self.iUnits_K),
-        )
+        buffers = (*operands, self.Scores, self.MHAttentionOut.Gradient)
+        cost = ELEMENT * min(self.iUnits, self.iUnits_K)
         self._run("MH2AttentionInsideGradients", items, cost, *buffers, *self._shape())
 
     def link(self, prev: CNeuronBaseOCL) -> None:
