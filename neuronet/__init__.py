@@ -5,27 +5,27 @@ from neuronet.errors import DeviceError, FormatError, InputError, NeuroNetError,
 from neuronet.format.bars import read_bars
 from neuronet.format.bd import Trajectories, write_trajectories
 from neuronet.format.codes import Activation, Optimization, Type
-from neuronet.layers.attention import CNeuronAttentionOCL
-from neuronet.layers.base import CNeuronBaseOCL
-from neuronet.layers.batchnorm import CNeuronBatchNormOCL, CNeuronRevINDenormOCL
-from neuronet.layers.concatenate import CNeuronConcatenate
-from neuronet.layers.conformer import CNeuronConformer
-from neuronet.layers.conv import CNeuronConvOCL, CNeuronProofOCL
-from neuronet.layers.cross_attention import CNeuronCrossAttention
+from neuronet.layers.base.attention import CNeuronAttentionOCL
+from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL, CNeuronRevINDenormOCL
+from neuronet.layers.base.concatenate import CNeuronConcatenate
+from neuronet.layers.base.conformer import CNeuronConformer
+from neuronet.layers.base.conv import CNeuronConvOCL, CNeuronProofOCL
+from neuronet.layers.base.cross_attention import CNeuronCrossAttention
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.dropout import CNeuronDropoutOCL
+from neuronet.layers.base.fredf import CNeuronFreDFOCL
+from neuronet.layers.base.node import CNeuronNODEOCL
+from neuronet.layers.base.patching import CNeuronPatching
+from neuronet.layers.base.position import CNeuronLearnabledPE
+from neuronet.layers.base.relative_attention import CNeuronRelativeSelfAttention
+from neuronet.layers.base.rmat import CNeuronRMAT, CResidualConv
+from neuronet.layers.base.sam import CNeuronBaseSAMOCL, CNeuronConvSAMOCL
+from neuronet.layers.base.softmax import CNeuronSoftMaxOCL
+from neuronet.layers.base.transpose import CNeuronTransposeOCL
+from neuronet.layers.base.vae import CVAE
 from neuronet.layers.description import CLayerDescription
-from neuronet.layers.dropout import CNeuronDropoutOCL
-from neuronet.layers.fredf import CNeuronFreDFOCL
-from neuronet.layers.net import CNet
-from neuronet.layers.node import CNeuronNODEOCL
-from neuronet.layers.patching import CNeuronPatching
-from neuronet.layers.position import CNeuronLearnabledPE
-from neuronet.layers.relative_attention import CNeuronRelativeSelfAttention
-from neuronet.layers.rmat import CNeuronRMAT, CResidualConv
-from neuronet.layers.sam import CNeuronBaseSAMOCL, CNeuronConvSAMOCL
-from neuronet.layers.softmax import CNeuronSoftMaxOCL
-from neuronet.layers.transpose import CNeuronTransposeOCL
-from neuronet.layers.vae import CVAE
 from neuronet.market.states import market_state
+from neuronet.network.net import CNet
 from neuronet.release import Release
 
 __version__ = "0.1.0"

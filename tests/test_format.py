@@ -11,7 +11,7 @@ from cases import CASES, FIXTURES, Case, saved
 from models import create, dense, layer, load
 
 from neuronet import CLayerDescription, CNet, FormatError, InputError, NeuroNetWarning, Release
-from neuronet.format import nnw
+from neuronet.model import nnw
 
 MAMBA = FIXTURES / "layouts" / "2024-11-mamba.nnw"
 DENSE = Case("2024-11/dense-adam").start

@@ -9,8 +9,8 @@ from cases import CASES, FIXTURES, assert_matches, saved
 from models import expert_folder
 
 from neuronet import Activation, Release
-from neuronet.layers.base import stand_in
-from neuronet.layers.net import positional_term
+from neuronet.layers.base.dense import stand_in
+from neuronet.network.net import positional_term
 
 every_case = pytest.mark.parametrize("case", CASES, ids=repr)
 

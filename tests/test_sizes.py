@@ -6,7 +6,7 @@ from cases import assert_close
 from models import create, dense, layer, sharp_conformer
 
 from neuronet import CNeuronConvOCL
-from neuronet.layers import node
+from neuronet.layers.base import node
 from neuronet.training.architectures import ARCHITECTURES, Sizes
 from neuronet.training.samples import second_inputs
 

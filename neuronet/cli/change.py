@@ -4,17 +4,17 @@ import re
 from pathlib import Path
 from typing import Any
 
-from neuronet.care import convert as conversion
-from neuronet.care import edit as editing
-from neuronet.care import trial
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
+from neuronet.editing import convert as conversion
+from neuronet.editing import edit as editing
 from neuronet.errors import InputError
-from neuronet.format.nnw import as_read, read_model
+from neuronet.inspection import trial
 from neuronet.layers.description import read_descriptions
-from neuronet.layers.net import CNet
-from neuronet.layers.weights import reset_optimiser, weights
-from neuronet.recognise import possible_releases
+from neuronet.model.nnw import as_read, read_model
+from neuronet.model.which_release import possible_releases
+from neuronet.network.net import CNet
+from neuronet.network.weights import reset_optimiser, weights
 from neuronet.release import RELEASES, Release
 from neuronet.training import guards
 from neuronet.training.architectures import ARCHITECTURES, Sizes

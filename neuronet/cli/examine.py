@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from neuronet.care.check import Checker, Verdict
-from neuronet.care.diff import compare
-from neuronet.care.findings import Broker
-from neuronet.care.summary import describe_model, describe_trajectories, header_text, shape_text
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
 from neuronet.cli.study import add_forecast
 from neuronet.format.bd import Trajectories
 from neuronet.format.files import beside, replace_file
 from neuronet.format.library import mends_cross_attention
-from neuronet.format.nnw import read_model
+from neuronet.inspection.check import Checker, Verdict
+from neuronet.inspection.diff import compare
+from neuronet.inspection.findings import Broker
+from neuronet.inspection.summary import describe_model, describe_trajectories, header_text, shape_text
+from neuronet.model.nnw import read_model
 from neuronet.training.experts import STUDIES, expert_of
 
 FOUND_FAULT = 1
@@ -103,7 +103,7 @@ def diff(args: Args) -> None:
 def report(args: Args) -> None:
     """Write one HTML page about a model: its layers, weights, activations, curves and forecasts."""
     with options.needs_extra("report"):
-        from neuronet.care.report import page
+        from neuronet.inspection.report import page
     output = args.output or beside(args.model, ".html")
     options.expect_suffix(output, ".html", ".htm")
     library, model, (expert, role) = Library(args), read_model(args.model), expert_of(args.model)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from neuronet.care import trial
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
 from neuronet.cli.train import add_model_and_data, add_positional_term, add_training, open_samples, report_held_out
 from neuronet.errors import InputError, NonFiniteError, warn
 from neuronet.format.files import beside, replace_file
-from neuronet.layers.net import CNet
-from neuronet.layers.vae import CVAE
+from neuronet.inspection import trial
+from neuronet.layers.base.vae import CVAE
+from neuronet.network.net import CNet
 from neuronet.training import guards
 from neuronet.training.loop import Monitor
 from neuronet.training.predict import naive_error
@@ -49,7 +49,7 @@ def fit(args: Args) -> int:
     """Train a model's PyTorch twin, with exact gradients and mini-batches."""
     with options.needs_extra("torch"):
         from neuronet.torch.fit import Fitting, Settings
-        from neuronet.torch.team import joined
+        from neuronet.torch.processes import joined
     output = args.output or args.model
     state, log = beside(output, ".fit"), beside(output, ".log.csv")
     with joined(args.device) as team, ExitStack() as stack:

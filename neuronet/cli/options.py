@@ -11,8 +11,8 @@ from typing import Any
 from neuronet.errors import InputError
 from neuronet.format.files import back_up, locked
 from neuronet.format.library import read_defines
-from neuronet.format.nnw import Header, Model, read_model
-from neuronet.layers.net import CNet
+from neuronet.model.nnw import Header, Model, read_model
+from neuronet.network.net import CNet
 from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
 from neuronet.training.experts import expert_of
 

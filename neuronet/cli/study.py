@@ -13,9 +13,9 @@ from neuronet.cli.train import add_limits, pace_text
 from neuronet.errors import InputError, warn
 from neuronet.format.bd import Trajectories
 from neuronet.format.files import back_up, is_half_replaced, locked, recover_set, replace_set
-from neuronet.format.nnw import Header, write_model
-from neuronet.layers.net import CNet
 from neuronet.market.states import BAR_FEATURES
+from neuronet.model.nnw import Header, write_model
+from neuronet.network.net import CNet
 from neuronet.release import RELEASES
 from neuronet.training import guards
 from neuronet.training.architectures import ARCHITECTURES, Sizes

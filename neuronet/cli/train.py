@@ -9,7 +9,7 @@ import numpy as np
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
 from neuronet.format.files import beside, replace_file
-from neuronet.layers.net import CNet
+from neuronet.network.net import CNet
 from neuronet.training import guards
 from neuronet.training.loop import Monitor, run
 from neuronet.training.predict import as_tested, held_out_error, naive_error, outputs

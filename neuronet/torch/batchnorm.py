@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from neuronet.layers.batchnorm import BETA, GAMMA, MEAN, VARIANCE, CNeuronBatchNormOCL, CNeuronRevINDenormOCL
+from neuronet.layers.base.batchnorm import BETA, GAMMA, MEAN, VARIANCE, CNeuronBatchNormOCL, CNeuronRevINDenormOCL
 from neuronet.torch.functions import activate, inverse_deviation, recur
 from neuronet.torch.part import Part, Pass, array_of
 

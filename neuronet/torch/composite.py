@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from neuronet.layers.attention import CNeuronAttentionOCL
-from neuronet.layers.conformer import CNeuronConformer
-from neuronet.layers.cross_attention import CNeuronCrossAttention
-from neuronet.layers.position import CNeuronLearnabledPE
-from neuronet.layers.relative_attention import CNeuronRelativeSelfAttention
-from neuronet.layers.rmat import CNeuronRMAT, CResidualConv
+from neuronet.layers.base.attention import CNeuronAttentionOCL
+from neuronet.layers.base.conformer import CNeuronConformer
+from neuronet.layers.base.cross_attention import CNeuronCrossAttention
+from neuronet.layers.base.position import CNeuronLearnabledPE
+from neuronet.layers.base.relative_attention import CNeuronRelativeSelfAttention
+from neuronet.layers.base.rmat import CNeuronRMAT, CResidualConv
 from neuronet.torch.functions import largest_exponent, normalize, shares, smallest_exponent
 from neuronet.torch.part import Part, Pass, array_of, tensor_of
 

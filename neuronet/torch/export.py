@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from neuronet.errors import InputError, NeuroNetError, NonFiniteError
 from neuronet.format.codes import Activation
-from neuronet.layers.net import CNet
+from neuronet.network.net import CNet
 from neuronet.torch.functions import CARRY_NODE, LEAK
 from neuronet.torch.twin import Twin, to_module
 

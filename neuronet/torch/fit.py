@@ -14,9 +14,9 @@ from torch import Tensor
 
 from neuronet.errors import FormatError, InputError, NonFiniteError
 from neuronet.format.files import AnyPath, open_to_read, replace_file
-from neuronet.layers.net import CNet
-from neuronet.layers.weights import is_frozen, learnt_by
-from neuronet.torch.team import Team
+from neuronet.network.net import CNet
+from neuronet.network.weights import is_frozen, learnt_by
+from neuronet.torch.processes import Team
 from neuronet.torch.twin import to_module
 from neuronet.training.loop import CHECKPOINT_EVERY, LOOK_EVERY, Monitor
 from neuronet.training.samples import Samples

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from neuronet.device.buffer import CBufferFloat
-from neuronet.layers.base import CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.torch.functions import normalize
 
 

@@ -7,17 +7,17 @@ from torch import Tensor
 from torch.nn import functional
 
 from neuronet.format.codes import Activation
-from neuronet.layers.base import CNeuronBaseOCL
-from neuronet.layers.concatenate import CNeuronConcatenate
-from neuronet.layers.conv import CNeuronConvOCL, CNeuronProofOCL
-from neuronet.layers.dropout import CNeuronDropoutOCL
-from neuronet.layers.fredf import CNeuronFreDFOCL
-from neuronet.layers.node import CNeuronNODEOCL
-from neuronet.layers.patching import CNeuronPatching
-from neuronet.layers.sam import CNeuronBaseSAMOCL, CNeuronConvSAMOCL
-from neuronet.layers.softmax import CNeuronSoftMaxOCL
-from neuronet.layers.transpose import CNeuronTransposeOCL
-from neuronet.layers.vae import CVAE
+from neuronet.layers.base.concatenate import CNeuronConcatenate
+from neuronet.layers.base.conv import CNeuronConvOCL, CNeuronProofOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.dropout import CNeuronDropoutOCL
+from neuronet.layers.base.fredf import CNeuronFreDFOCL
+from neuronet.layers.base.node import CNeuronNODEOCL
+from neuronet.layers.base.patching import CNeuronPatching
+from neuronet.layers.base.sam import CNeuronBaseSAMOCL, CNeuronConvSAMOCL
+from neuronet.layers.base.softmax import CNeuronSoftMaxOCL
+from neuronet.layers.base.transpose import CNeuronTransposeOCL
+from neuronet.layers.base.vae import CVAE
 from neuronet.torch.functions import activate, affine, carry
 from neuronet.torch.part import Part, Pass, tensor_of
 

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from neuronet.errors import InputError, NonFiniteError
 from neuronet.format.files import AnyPath
-from neuronet.layers.net import CNet, positional_term
-from neuronet.layers.weights import learnt_by, neurons, reset_optimiser
+from neuronet.network.net import CNet, positional_term
+from neuronet.network.weights import learnt_by, neurons, reset_optimiser
 from neuronet.release import Release
 from neuronet.torch import batchnorm, composite, simple  # noqa: F401  (they register their twins)
 from neuronet.torch.part import Part, Pass, twin_of

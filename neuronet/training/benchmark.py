@@ -12,9 +12,9 @@ from neuronet.device.queue import Plan
 from neuronet.device.random import Random
 from neuronet.device.runtime import Runtime
 from neuronet.format.bd import Trajectories, write_trajectories
-from neuronet.layers.net import CNet
-from neuronet.layers.weights import weights
 from neuronet.market.synthetic import random_bars, random_trajectories
+from neuronet.network.net import CNet
+from neuronet.network.weights import weights
 from neuronet.release import Release
 from neuronet.training.architectures import ARCHITECTURES, Sizes
 from neuronet.training.experts import STUDIES

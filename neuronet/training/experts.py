@@ -10,9 +10,9 @@ import numpy as np
 from neuronet.device.buffer import CBufferFloat
 from neuronet.errors import InputError
 from neuronet.format.bd import Trajectories
-from neuronet.layers.base import ELEMENT
-from neuronet.layers.net import CNet
+from neuronet.layers.base.dense import ELEMENT
 from neuronet.market.states import BAR_FEATURES
+from neuronet.network.net import CNet
 from neuronet.training.architectures import ACCOUNT
 from neuronet.training.replay import Replay
 from neuronet.training.samples import second_inputs

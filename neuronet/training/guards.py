@@ -4,9 +4,9 @@ import numpy as np
 
 from neuronet.errors import InputError, warn
 from neuronet.format.codes import Optimization
-from neuronet.layers.batchnorm import CNeuronBatchNormOCL
-from neuronet.layers.net import CNet
-from neuronet.layers.weights import is_frozen, neurons, weights
+from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
+from neuronet.network.net import CNet
+from neuronet.network.weights import is_frozen, neurons, weights
 
 
 def largest_weight(net: CNet) -> float:

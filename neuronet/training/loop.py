@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from neuronet.errors import FormatError
 from neuronet.format.text import read_text
-from neuronet.layers.net import CNet
+from neuronet.network.net import CNet
 
 LOG_COLUMNS = ("iteration", "seconds", "series", "value")
 LOOK_EVERY = 0.25  # seconds between looks at the device, each of which has to wait for it

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from neuronet.layers.net import CNet
-from neuronet.layers.vae import CVAE
+from neuronet.layers.base.vae import CVAE
+from neuronet.network.net import CNet
 from neuronet.training.samples import BLOCK, Rows, Samples
 
 ROWS_A_FLUSH = 8

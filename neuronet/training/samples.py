@@ -11,9 +11,9 @@ import numpy as np
 from neuronet.errors import FormatError, InputError
 from neuronet.format.bars import as_bars, read_bars
 from neuronet.format.files import AnyPath, open_to_read
-from neuronet.layers.net import CNet
 from neuronet.market import fractal, states
 from neuronet.market.indicators import FIRST_COMPLETE
+from neuronet.network.net import CNet
 
 BLOCK = 256  # rows put together at a time
 MAX_NPZ_BYTES = 16 * 2**30

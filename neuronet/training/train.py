@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from neuronet.format.nnw import Header
-from neuronet.layers.net import CNet
 from neuronet.market.fractal import Score
+from neuronet.model.nnw import Header
+from neuronet.network.net import CNet
 from neuronet.training.predict import Tape, each_row
 from neuronet.training.samples import FractalSamples, Samples
 

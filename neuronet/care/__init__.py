@@ -1,1 +1,0 @@
-"""Looking into models and changing them: summaries, checks, comparisons, edits, conversions and reports."""

@@ -1,0 +1,1 @@
+"""Changing models without training them: edit and convert."""

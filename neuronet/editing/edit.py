@@ -1,0 +1,70 @@
+"""Changing a model's layers, as the original's NetCreator panel does."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from neuronet.errors import InputError, warn
+from neuronet.format import records
+from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
+from neuronet.layers.description import CLayerDescription
+from neuronet.model.which_release import obstacles
+from neuronet.network.factory import append_layers
+from neuronet.network.net import CNet
+from neuronet.network.weights import Held, learnt_by, reset_optimiser
+from neuronet.release import RELEASES
+from neuronet.training.guards import frozen_layers
+
+
+def rebuild(net: CNet, keep: int, appended: Sequence[CLayerDescription]) -> None:
+    """Keep the first layers and create others after them. The last one kept loses its outgoing weights."""
+    if not 1 <= keep <= len(net.layers):
+        raise InputError(f"the model has {len(net.layers)} layers, so {keep} cannot be kept")
+    model, release = net._model(), net.release
+    if appended:
+        if found := obstacles(model, release):
+            raise InputError(f"release {release.name} would not load this model ({'; '.join(found)}); convert it first")
+        model.layout = RELEASES[release.name].layout  # which also decides what the file had left open
+        net._take(model, release, "the model")
+    layers = net.layers[:keep]
+    append_layers(net.OpenCL, layers, appended)
+    net._install(net.OpenCL, layers, net.header)
+
+
+def set_frozen(net: CNet, freeze: Sequence[int], unfreeze: Sequence[int]) -> None:
+    """Freezing a layer takes its own train flag and that of the layer before it, so a neighbour may be affected."""
+    if freeze and not net.release.layout.train_field:
+        raise InputError("this model's layout has no train flag, so its layers cannot be frozen; convert it first")
+    wanted = ({*frozen_layers(net)} | {*freeze}) - {0, *unfreeze}
+    for index in freeze:
+        for layer in net.layers[max(index - 1, 0) : index + 1]:
+            layer.TrainMode(False)
+    for index in unfreeze:
+        net.layers[index].TrainMode(True)
+    for index in sorted(wanted ^ {*frozen_layers(net)}):
+        now = "learns" if index in wanted else "is frozen"
+        warn(f"layer {index} now {now} too: a layer is frozen when its flag and the one before it are both off")
+
+
+def reinitialise(net: CNet, index: int) -> None:
+    """New random weights for what a layer computes with; those of a dense layer lie in the layer before it."""
+    for held in learnt_by(net, index):
+        held.buffer.AssignArray(net.OpenCL.GenerateWeights(held.buffer.Total(), *_spread(held)))
+    for neuron in net.layers[index].walk():
+        if type(neuron) is CNeuronBatchNormOCL:
+            neuron.BatchOptions.AssignArray(np.zeros(neuron.BatchOptions.Total()))
+        neuron.Output.AssignArray(np.ones(neuron.Output.Total()))
+        neuron.Gradient.AssignArray(np.zeros(neuron.Gradient.Total()))
+    reset_optimiser(net, index)
+
+
+def _spread(held: Held) -> tuple[int, float | None]:
+    """The fan and the multiplier with which Init draws these weights."""
+    match held.names:
+        case records.FILTERS:
+            return vars(held.holder)["iWindow"] + 1, None
+        case records.PATCHES:
+            return held.buffer.Total(), None
+        case records.NODE_HIDDEN | records.NODE_SLOPE:
+            return vars(held.holder)["iDimension"] + 2, 0.5
+    return held.holder.Neurons() + 1, None

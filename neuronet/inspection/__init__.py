@@ -1,0 +1,1 @@
+"""Looking at models and checking them: inspect, diff, check and report."""

@@ -1,0 +1,86 @@
+"""What a model or a .bd file holds, as plain data."""
+
+import math
+import re
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from neuronet.format.bd import Trajectories
+from neuronet.format.records import BASE, FIELDS
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.model.nnw import Model
+from neuronet.model.which_release import possible_releases
+from neuronet.network.net import CNet
+
+NOT_SHAPE = {*BASE, "cWeightsTotal"}
+
+
+def number(value: float) -> float | None:
+    """JSON has no infinity and no NaN."""
+    return float(value) if math.isfinite(value) else None
+
+
+def shape_of(layer: CNeuronBaseOCL) -> dict[str, float]:
+    """The numbers that the layer's class adds to the record."""
+    values = {field: getattr(layer, field) for field in FIELDS[layer.TYPE] if field not in NOT_SHAPE}
+    return {field: round(value, 7) for field, value in values.items() if isinstance(value, int | float)}
+
+
+def shape_text(shape: dict[str, float]) -> str:
+    """Without the members' type prefixes: iWindow becomes Window."""
+    return " ".join(f"{re.sub('^(m_)?[a-z]_?', '', name)}={value:g}" for name, value in shape.items())
+
+
+def header_text(header: dict[str, Any]) -> str:
+    numbers = [f"{name} {math.nan if value is None else value:.6g}" for name, value in header.items() if name != "time"]
+    dated = 0 < header["time"] < 2**37
+    return ", ".join([*numbers, f"time {np.datetime64(header['time'], 's') if dated else header['time']}"])
+
+
+def own_weights(layer: CNeuronBaseOCL) -> list[np.ndarray]:
+    """The weights that are stored in this layer's record, inner layers included."""
+    return [np.asarray(getattr(neuron, names.weights)) for neuron in layer.walk() for names in neuron.trainable()]
+
+
+def describe_layer(layer: CNeuronBaseOCL) -> dict[str, Any]:
+    weights = own_weights(layer)
+    extremes = np.array([(values.min(), values.max()) for values in weights])
+    return {
+        "name": layer.name,
+        "class": type(layer).__name__,
+        "type": layer.TYPE.name,
+        "offset": layer._offsets["activation"] - 4 if layer._offsets else None,
+        "neurons": layer.Neurons(),
+        "shape": shape_of(layer),
+        "activation": layer.activation.label,
+        "optimization": layer.optimization.label,
+        "t": layer.t,
+        "frozen": not layer.bTrain,
+        "weights": sum(values.size for values in weights),
+        "weight_range": [number(extremes.min()), number(extremes.max())] if weights else None,
+        "inner": [describe_layer(neuron) for _, neuron in layer.inner() if neuron.Neurons()],
+    }
+
+
+def describe_model(model: Model, net: CNet) -> dict[str, Any]:
+    return {
+        "layout": asdict(model.layout),
+        "layout_text": str(model.layout),
+        "possible_releases": [release.name for release in possible_releases(model)],
+        "runs_under": net.release.name,
+        "header": {name: value if name == "time" else number(value) for name, value in model.header._asdict().items()},
+        "layers": [describe_layer(layer) for layer in net.layers],
+    }
+
+
+def describe_trajectories(trajectories: Trajectories) -> dict[str, Any]:
+    def describe(steps: np.ndarray, discount: float) -> dict[str, Any]:
+        ends = {"return": None, "final_balance": None}
+        if len(steps):
+            earned = sum(steps["rewards"][0].tolist())
+            ends = {"return": number(earned), "final_balance": number(steps["account"][-1, 0])}  # type: ignore[dict-item]
+        return {"steps": len(steps), "discount": number(round(discount, 7)), **ends}
+
+    return {"sizes": trajectories.sizes, "trajectories": list(map(describe, trajectories, trajectories.discounts))}

@@ -1,0 +1,1 @@
+"""The base family: the classes that the other families are built from."""

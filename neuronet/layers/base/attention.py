@@ -1,0 +1,110 @@
+"""Self-attention, as Part 8 introduced it and as later articles changed it."""
+
+import math
+from typing import NamedTuple, Self
+
+from neuronet.format.codes import Activation, Optimization, Type
+from neuronet.layers.base.conv import CNeuronConvOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+
+
+class Recipe(NamedTuple):
+    """The factors that changed when the keys layer was dropped."""
+
+    hidden: int  # the feed-forward block's width, in windows
+    residual: float  # weighs both sums around that block
+    inner_share: float  # of the gradient, inside the attention
+    inner_limit: float
+    input_share: float  # of the summed gradient that goes to the layer before
+
+
+WITH_KEYS = Recipe(hidden=2, residual=1, inner_share=0.5, inner_limit=math.inf, input_share=1)
+INPUT_AS_KEYS = Recipe(hidden=4, residual=0.5, inner_share=1, inner_limit=1, input_share=0.1)
+
+
+class CNeuronAttentionOCL(CNeuronBaseOCL):
+    """One head over `iUnits` units of `iWindow` values. It normalises the previous layer's output in place."""
+
+    TYPE = Type.defNeuronAttentionOCL
+
+    Keys: CNeuronConvOCL | None
+
+    def Init(self, numOutputs: int, window: int, units_count: int, optimization: Optimization, batch: int) -> Self:
+        super().Init(numOutputs, units_count * window, optimization, batch)
+        self.iWindow, self.iUnits = window, units_count
+        keyed = self.release.layout.attention_keys
+        conv = CNeuronConvOCL.inside
+        self.Querys = conv(self, window, window, units_count, Activation.TANH if keyed else Activation.NONE)
+        self.Keys = conv(self, window, window, units_count, Activation.TANH) if keyed else None
+        self.Values = conv(self, window, window, units_count, Activation.NONE)
+        self.Scores = self.OpenCL.AddBuffer(units_count**2)
+        self.AttentionOut = self._plain(window * units_count)
+        self.FF1 = conv(self, window, self.recipe.hidden * window, units_count, Activation.LReLU)
+        self.FF2 = conv(self, self.recipe.hidden * window, window, units_count, Activation.NONE)
+        self.FF2.Gradient = self.Gradient
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self._normalize(prev.getOutput(), self.Neurons())
+        for projection in self._projections():
+            projection.feedForward(prev)
+        operands = (self.Querys.Output, (self.Keys or prev).getOutput(), self.Values.Output, prev.getOutput())
+        results = (self.Scores, self.AttentionOut.Output)
+        self._run(
+            "AttentionOut", self.iUnits, 2 * self.Neurons(), *operands, *results, self.iUnits, self.iWindow, self.scale
+        )
+        self._normalize(self.AttentionOut.Output, self.Neurons())
+        self.FF1.feedForward(self.AttentionOut)
+        self.FF2.feedForward(self.FF1)
+        self._sum(self.AttentionOut.Output, self.FF2.Output, self.Output, self.recipe.residual)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        total = self.AttentionOut.Gradient
+        self.FF2.calcInputGradients(self.FF1)
+        self.FF1.calcInputGradients(self.AttentionOut)
+        self._sum(total, self.Gradient, total, self.recipe.residual)
+        self._inside_gradients(keys=self.Keys or prev)
+        *parts, last = (projection.gradient_for(prev) for projection in self._projections())
+        for part in parts if self.Keys else [prev.getGradient(), *parts]:
+            self._sum(total, part, total)
+        self._normalize(prev.getGradient(), self.Neurons(), (total, last, self.Neurons(), self.recipe.input_share))
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        for projection in self._projections():
+            projection.UpdateInputWeights(prev)
+        self.FF1.UpdateInputWeights(self.AttentionOut)
+        self.FF2.UpdateInputWeights(self.FF1)
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        window, units, hidden = self.iWindow, self.iUnits, self.FF1.iWindowOut
+        self._expect_neurons(window * units)
+        self._expect_input(prev, window * units)
+        self._expect("Scores", units**2)
+        for projection in self._projections():
+            projection.link_inside(window, window, units)
+        self.AttentionOut._expect_neurons(window * units)
+        self.FF1.link_inside(window, hidden, units)
+        self.FF2.link_inside(hidden, window, units)
+        self.FF2.Gradient = self.Gradient
+
+    @property
+    def recipe(self) -> Recipe:
+        return WITH_KEYS if self.Keys else INPUT_AS_KEYS
+
+    @property
+    def scale(self) -> float:
+        """What divides the product of a query and a key."""
+        return math.sqrt(self.iWindow * (self.iUnits if self.Keys else 1))
+
+    def _projections(self) -> list[CNeuronConvOCL]:
+        return [projection for projection in (self.Querys, self.Keys, self.Values) if projection]
+
+    def _inside_gradients(self, keys: CNeuronBaseOCL) -> None:
+        operands = [
+            buffer for layer in (self.Querys, keys, self.Values) for buffer in (layer.getOutput(), layer.getGradient())
+        ]
+        buffers = (*operands, self.Scores, self.AttentionOut.Gradient, self._spare("pulls", 2 * self.iUnits**2))
+        factors = (self.scale, self.recipe.inner_share, self.recipe.inner_limit)
+        self._run(
+            "AttentionInsideGradients", self.iUnits, 5 * self.Neurons(), *buffers, self.iUnits, self.iWindow, *factors
+        )

@@ -1,0 +1,122 @@
+"""Batch normalisation, and its reverse."""
+
+from typing import Self
+
+import numpy as np
+
+from neuronet.device.buffer import CBufferFloat
+from neuronet.format.codes import Optimization, Type
+from neuronet.format.fields import Record
+from neuronet.format.records import OUTGOING
+from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL, PassesThrough
+
+MEAN, VARIANCE, NORMALISED, GAMMA, BETA, STATE = range(6)  # the columns of BatchOptions
+
+
+class CNeuronBatchNormOCL(PassesThrough):
+    """Each neuron is normalised by its running mean and variance, which move whatever the train flag says."""
+
+    TYPE = Type.defNeuronBatchNormOCL
+
+    BatchOptions: CBufferFloat
+
+    def Init(self, numOutputs: int, numNeurons: int, batchSize: int, optimization: Optimization) -> Self:
+        super().Init(numOutputs, numNeurons, optimization, batchSize)
+        self.iBatchSize = batchSize
+        self.BatchOptions = self.OpenCL.AddBuffer(numNeurons * self.stride)
+        self.iBatchCount = self.OpenCL.AddBuffer(1, 1, np.int32)
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if self._idle():
+            self.SetActivationFunction(prev.Activation())
+            return
+        self._run("CountBatch", 1, 1, self.iBatchCount, self.iBatchSize)
+        buffers = (prev.getOutput(), self.BatchOptions, self.Output, self.iBatchCount)
+        self._run("BatchFeedForward", self.Neurons(), 2 * ELEMENT, *buffers, self.stride, self.activation)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if not self._idle():
+            buffers = (self.BatchOptions, self.Gradient, prev.getOutput(), prev.getGradient(), self.iBatchCount)
+            self._run("CalcHiddenGradientBatch", self.Neurons(), 2 * ELEMENT, *buffers, self.stride, prev.Activation())
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if self._idle() or not self.release.batchnorm_learns:
+            return
+        sizes = (self.iBatchCount, self.iBatchSize, self.Neurons())
+        if self.optimization == Optimization.SGD:
+            self._run("UpdateBatchOptionsMomentum", self.Neurons(), 2 * ELEMENT, self.BatchOptions, *sizes)
+        else:
+            self._run("UpdateBatchOptionsAdam", self.Neurons(), 4 * ELEMENT, self.BatchOptions, self.Gradient, *sizes)
+
+    def Load(self, record: Record) -> Self:
+        super().Load(record)
+        self.iBatchCount = self.OpenCL.AddBuffer(1, self.iBatchSize, np.int32)
+        return self
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        super().link(prev)
+        self._require(self.iBatchSize < 2**31 - 1, "iBatchSize", "is too large to count up to")
+        self._expect("BatchOptions", self.Neurons() * self.stride)
+
+    def getBatchOptions(self) -> np.ndarray:
+        """A copy, with a row for each neuron: mean, variance, last normalised value, gamma, beta, optimiser's state."""
+        return self.BatchOptions.GetData().reshape(-1, self.stride)
+
+    @property
+    def stride(self) -> int:
+        return 7 if self.optimization == Optimization.SGD else 9
+
+    def _idle(self) -> bool:
+        return self.iBatchSize <= 1
+
+
+class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
+    """Undoes an earlier BatchNorm layer, whose statistics it shares and repeats along its own length."""
+
+    TYPE = Type.defNeuronRevInDenormOCL
+
+    def Init(self, numOutputs: int, numNeurons: int, NormLayer: int, normLayer: CNeuronBatchNormOCL) -> Self:
+        super().Init(numOutputs, numNeurons, normLayer.iBatchSize, normLayer.optimization)
+        self.iBatchNormLayer = NormLayer
+        self.BatchOptions = normLayer.BatchOptions
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if self._idle():
+            self.SetActivationFunction(prev.Activation())
+            return
+        buffers = (prev.getOutput(), self.BatchOptions, self.Output)
+        self._run("RevInFeedForward", self.Neurons(), ELEMENT, *buffers, *self._options_shape())
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if not self._idle():
+            buffers = (prev.getOutput(), prev.getGradient(), self.BatchOptions, self.Gradient)
+            self._run(
+                "RevInHiddenGraddient", self.Neurons(), ELEMENT, *buffers, *self._options_shape(), prev.Activation()
+            )
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        pass
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        PassesThrough.link(self, prev)
+
+    def tie(self, earlier: list[CNeuronBaseOCL]) -> None:
+        """Share the statistics of the BatchNorm layer that this one names."""
+        norm = earlier[self.iBatchNormLayer] if 0 < self.iBatchNormLayer < len(earlier) else None
+        if type(norm) is not CNeuronBatchNormOCL:
+            self._refuse("iBatchNormLayer", f"layer {self.iBatchNormLayer} is no BatchNorm layer before this one")
+        self._require(self.stride == norm.stride, "optimization", "differs from the BatchNorm layer's")
+        self._expect("BatchOptions", norm.BatchOptions.Total())
+        self.BatchOptions = norm.BatchOptions
+
+    def _expect_outgoing(self, outputs: int) -> None:
+        # Each time MetaTrader loads this layer, it appends another block of weights that is never used.
+        needed = (self.Neurons() + 1) * outputs
+        for field in self.buffers().keys() & set(OUTGOING):
+            self._expect(field, max(needed, getattr(self, field).Total()))
+        self._require(self.Weights, OUTGOING.weights, "is missing, but a dense layer follows")
+
+    def _options_shape(self) -> tuple[int, int]:
+        return self.BatchOptions.Total() // self.stride, self.stride

@@ -1,0 +1,71 @@
+"""FreDF: a last layer whose loss was meant to compare forecasts in the frequency domain."""
+
+from typing import Self
+
+import numpy as np
+
+from neuronet.device.buffer import CBufferFloat
+from neuronet.format.codes import Activation, Optimization, Type
+from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+
+
+class CNeuronFreDFOCL(CNeuronBaseOCL):
+    """Passes its input through: its output is the previous layer's own buffer."""
+
+    TYPE = Type.defNeuronFreDFOCL
+
+    def Init(
+        self,
+        numOutputs: int,
+        window: int,
+        count: int,
+        Alpha: float,
+        need_transpose: bool,
+        optimization: Optimization,
+        batch: int,
+    ) -> Self:
+        self.iWindow, self.iCount, self.bTranspose = window, count, need_transpose
+        self.iFFTin = 2 ** ((count if need_transpose else window) - 1).bit_length()
+        self.fAlpha = min(max(Alpha, 0), 1)
+        return super().Init(numOutputs, window * count, optimization, batch)
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.Output = prev.getOutput()
+
+    def calcOutputGradients(self, target: CBufferFloat, error: CBufferFloat) -> None:
+        """In 2024-05, a blend of the difference and of its round trip through the original's Fourier transform.
+
+        A sound transform would give the difference back. This one is defined only for a single series whose length
+        is a power of two; for every other shape the gradient is the plain difference.
+        """
+        if not self.release.frequency_loss:
+            super().calcOutputGradients(target, error)
+            return
+        size = self.Neurons()
+        if self.bTranspose or self.iCount > 1 or size & (size - 1):
+            self._run("GradientMSA", size, ELEMENT, target, self.Output, self.Gradient)
+            return
+        difference = self._spare("difference", size)
+        self._run("GradientMSA", size, ELEMENT, target, self.Output, difference)
+        arguments = (self._blend(), difference, self.Gradient, size, size, Activation.NONE)
+        self._run("FeedForward", -(-size // 4), 4 * size, *arguments)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.DeActivation(prev, self.Gradient)
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        pass
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        self._expect_neurons(self.iWindow * self.iCount)
+        self._expect_input(prev, self.Neurons())
+
+    def _blend(self) -> CBufferFloat:
+        """All of it is linear, so it is one matrix, laid out as a dense layer's weights."""
+        size = self.Neurons()
+        weights = self._spare("blend", size * (size + 1))
+        mirrored = [int(f"{index:0{size.bit_length() - 1}b}"[::-1], 2) for index in range(size)]
+        taken = np.maximum(np.arange(size), mirrored)  # the transform copies where it should swap
+        round_trip = np.fft.fft(np.fft.ifft(np.eye(size)[taken], axis=0)[taken], axis=0).real
+        weights.AssignArray(np.pad(self.fAlpha * round_trip + (1 - self.fAlpha) * np.eye(size), ((0, 0), (0, 1))))
+        return weights

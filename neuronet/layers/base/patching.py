@@ -1,0 +1,61 @@
+"""PatchTST's patches."""
+
+from typing import Self
+
+from neuronet.device.buffer import CBufferFloat
+from neuronet.format.codes import Optimization, Type
+from neuronet.format.fields import MAX_VALUES
+from neuronet.format.records import OUTGOING, PATCHES
+from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+
+
+class CNeuronPatching(CNeuronBaseOCL):
+    """Cuts each variable's series into patches and embeds them, with weights of its own for each variable."""
+
+    TYPE = Type.defNeuronPatchingOCL
+    TRAINABLE = (OUTGOING, PATCHES)
+
+    cPatchWeights: CBufferFloat
+
+    def Init(
+        self,
+        numOutputs: int,
+        window_in: int,
+        step: int,
+        window_out: int,
+        count: int,
+        variables: int,
+        optimization: Optimization,
+        batch: int,
+    ) -> Self:
+        super().Init(numOutputs, window_out * count * variables, optimization, batch)
+        self.iWindowIn, self.iStep, self.iWindowOut = window_in, step, window_out
+        self.iCount, self.iVariables = count, variables
+        total = (window_in + 1) * window_out * variables
+        self._create_weights(PATCHES, total, fan=total)
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        arguments = (prev.getOutput(), self.cPatchWeights, self.Output, prev.Neurons(), *self._shape(), self.activation)
+        self._run("PatchCreate", self.Neurons(), ELEMENT + self.iWindowIn, *arguments)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        buffers = (prev.getOutput(), prev.getGradient(), self.cPatchWeights, self.Gradient)
+        inputs = prev.Neurons() - prev.Neurons() % self.iVariables
+        self._run(
+            "PatchHiddenGradient", inputs, self.iWindowOut, *buffers, *self._shape(), self.iCount, prev.Activation()
+        )
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        buffers = (self.cPatchWeights, self.Gradient, prev.getOutput(), *self._state(PATCHES))
+        shape = (prev.Neurons(), *self._shape(), self.iCount)
+        self._run("PatchUpdateWeightsAdam", self.cPatchWeights.Total(), ELEMENT + self.iCount, *buffers, *shape)
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        self._expect_neurons(self.iWindowOut * self.iCount * self.iVariables)
+        self._expect_weights(PATCHES, (self.iWindowIn + 1) * self.iWindowOut * self.iVariables)
+        reach = (self.iCount * self.iStep + self.iWindowIn) * self.iVariables
+        self._require(reach <= MAX_VALUES, "iStep", f"the patches would span {reach} inputs")
+
+    def _shape(self) -> tuple[int, int, int, int]:
+        return self.iStep, self.iWindowIn, self.iWindowOut, self.iVariables

@@ -1,0 +1,121 @@
+"""R-MAT: a stack of relative self-attention and residual convolution blocks."""
+
+from itertools import pairwise
+from typing import Self
+
+from neuronet.format.codes import Activation, Optimization, Type
+from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
+from neuronet.layers.base.conv import CNeuronConvOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.relative_attention import CNeuronRelativeSelfAttention
+from neuronet.layers.base.sam import CNeuronConvSAMOCL
+
+
+class CResidualConv(CNeuronBaseOCL):
+    """Two normalised convolutions in a row, added to a third beside them."""
+
+    TYPE = Type.defResidualConv
+
+    def Init(
+        self, numOutputs: int, window: int, window_out: int, count: int, optimization: Optimization, batch: int
+    ) -> Self:
+        super().Init(numOutputs, window_out * count, optimization, batch)
+        self.iWindowOut = window_out
+
+        def pair(window_in: int, activation: Activation) -> tuple[CNeuronConvOCL, CNeuronBatchNormOCL]:
+            conv = CNeuronConvSAMOCL.inside(self, window_in, window_out, count, Activation.NONE)
+            norm = CNeuronBatchNormOCL(self.OpenCL).Init(0, window_out * count, batch, optimization)
+            return conv, norm.SetActivationFunction(activation)
+
+        self.cConv0, self.cNorm0 = pair(window, Activation.GELU)
+        self.cConv1, self.cNorm1 = pair(window_out, Activation.NONE)
+        self.cConv2, self.cNorm2 = pair(window, Activation.NONE)
+        self.cTemp = self._plain(window * count)
+        self.cNorm1.Gradient = self.cNorm2.Gradient = self.Gradient
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.cTemp.Output = prev.getOutput()
+        for before, layer in self._steps_from(prev):
+            layer.feedForward(before)
+        self.SumAndNormilize(self.cNorm1.getOutput(), self.cNorm2.getOutput(), self.Output, self.iWindowOut)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.cNorm2.calcInputGradients(self.cConv2)
+        self.cConv2.calcInputGradients(self.cTemp)
+        self.cNorm1.calcInputGradients(self.cConv1)
+        self.cConv1.calcInputGradients(self.cNorm0)
+        self.cNorm0.calcInputGradients(prev)  # the original steps over cConv0
+        self._sum(prev.getGradient(), self.cTemp.Gradient, prev.getGradient(), 0.5)
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        for before, layer in self._steps_from(prev):
+            layer.UpdateInputWeights(before)
+
+    def TrainMode(self, flag: bool) -> None:
+        super().TrainMode(flag)
+        for _, neuron in self.inner():
+            neuron.TrainMode(flag)
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        window, count = self.iWindowOut, max(self.Neurons() // self.iWindowOut, 1)
+        self._expect_neurons(window * count)
+        self._expect_input(prev, window * count)
+        self.cTemp._expect_neurons(window * count)
+        for conv, norm in ((self.cConv0, self.cNorm0), (self.cConv1, self.cNorm1), (self.cConv2, self.cNorm2)):
+            conv.link_inside(window, window, count)
+            norm.link(conv)
+        self.Gradient = self.cNorm1.Gradient = self.cNorm2.Gradient
+
+    def _steps_from(self, prev: CNeuronBaseOCL) -> list[tuple[CNeuronBaseOCL, CNeuronBaseOCL]]:
+        main, beside = (prev, self.cConv0, self.cNorm0, self.cConv1, self.cNorm1), (prev, self.cConv2, self.cNorm2)
+        return [*pairwise(main), *pairwise(beside)]
+
+
+class CNeuronRMAT(CNeuronBaseOCL):
+    """`layers` times attention and a residual block. Its output and gradient are its last block's."""
+
+    TYPE = Type.defNeuronRMAT
+
+    def Init(
+        self,
+        numOutputs: int,
+        window: int,
+        window_key: int,
+        units_count: int,
+        heads: int,
+        layers: int,
+        optimization: Optimization,
+        batch: int,
+    ) -> Self:
+        super().Init(numOutputs, window * units_count, optimization, batch)
+        self.cLayers: list[CNeuronBaseOCL] = []
+        for _ in range(layers):
+            attention, block = CNeuronRelativeSelfAttention(self.OpenCL), CResidualConv(self.OpenCL)
+            self.cLayers.append(attention.Init(0, window, window_key, units_count, heads, optimization, batch))
+            self.cLayers.append(block.Init(0, window, window, units_count, optimization, batch))
+        self.Output, self.Gradient = self.cLayers[-1].Output, self.cLayers[-1].Gradient
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        for before, layer in pairwise([prev, *self.cLayers]):
+            layer.feedForward(before)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        for before, layer in reversed(list(pairwise([prev, *self.cLayers]))):
+            layer.calcInputGradients(before)
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        for before, layer in pairwise([prev, *self.cLayers]):
+            layer.UpdateInputWeights(before)
+
+    def TrainMode(self, flag: bool) -> None:
+        super().TrainMode(flag)
+        for layer in self.cLayers:
+            layer.TrainMode(flag)
+
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        for before, layer in pairwise([prev, *self.cLayers]):
+            layer.link(before)
+        self._expect_neurons(self.cLayers[-1].Neurons())
+        self.Output, self.Gradient = self.cLayers[-1].Output, self.cLayers[-1].Gradient

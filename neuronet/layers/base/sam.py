@@ -1,0 +1,96 @@
+"""Sharpness-aware minimisation: the gradient is taken again at perturbed weights, which replace the real ones."""
+
+from typing import Self
+
+from neuronet.device.buffer import CBufferFloat
+from neuronet.device.opencl import COpenCLMy
+from neuronet.format import codes
+from neuronet.format.codes import Optimization, Type
+from neuronet.layers.base.conv import CNeuronConvOCL
+from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+
+
+class _SharpnessAware(CNeuronBaseOCL):
+    fRho: float
+
+    def calcEpsilonWeights(self, prev: CNeuronBaseOCL) -> CBufferFloat:
+        raise NotImplementedError
+
+    def feedForwardSAM(self, prev: CNeuronBaseOCL, perturbed: CBufferFloat) -> None:
+        raise NotImplementedError
+
+    def _retake_gradient(self, prev: CNeuronBaseOCL) -> None:
+        self._sum(self.Gradient, self.Output, self.Gradient)  # the output that the gradient asks for
+        self.feedForwardSAM(prev, self.calcEpsilonWeights(prev))
+        self.calcOutputGradients(self.Gradient, error=self._spare("error", 1, fill=1))
+
+    def _perturb(
+        self, weights: CBufferFloat, prev: CNeuronBaseOCL, shape: tuple[int, int, int, int], counted: int
+    ) -> CBufferFloat:
+        perturbed, width = self._spare("perturbed", weights.Total()), shape[2] + 1
+        arguments = (weights, self.Gradient, prev.getOutput(), perturbed, *shape, counted, self.fRho)
+        self._run("CalcEpsilonWeights", weights.Total() // width, width * (ELEMENT + counted), *arguments)
+        return perturbed
+
+
+class CNeuronBaseSAMOCL(_SharpnessAware):
+    """A dense layer that takes the SAM step, if the layer before it is one too."""
+
+    TYPE = Type.defNeuronBaseSAMOCL
+
+    def Init(self, numOutputs: int, numNeurons: int, rho: float, optimization: Optimization, batch: int) -> Self:
+        self.fRho = abs(rho)
+        return super().Init(numOutputs, numNeurons, optimization, batch)
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if prev.TYPE == self.TYPE and self.fRho:
+            self._retake_gradient(prev)
+        super().updateInputWeights(prev)
+
+    def calcEpsilonWeights(self, prev: CNeuronBaseOCL) -> CBufferFloat:
+        inputs = prev.Neurons()
+        return self._perturb(prev.Weights, prev, (inputs, inputs, inputs, self.Neurons()), counted=1)
+
+    def feedForwardSAM(self, prev: CNeuronBaseOCL, perturbed: CBufferFloat) -> None:
+        self._dense(perturbed, prev.getOutput(), prev.Neurons())
+
+    def Activation(self) -> codes.Activation:
+        return self.activation if self.fRho else codes.Activation.NONE
+
+
+class CNeuronConvSAMOCL(CNeuronConvOCL, _SharpnessAware):
+    """A convolution that takes the SAM step."""
+
+    TYPE = Type.defNeuronConvSAMOCL
+
+    def __init__(self, open_cl: COpenCLMy) -> None:
+        super().__init__(open_cl)
+        self.activation = codes.Activation.GELU
+
+    def Init(
+        self,
+        numOutputs: int,
+        window: int,
+        step: int,
+        window_out: int,
+        units_count: int,
+        optimization: Optimization,
+        batch: int,
+        rho: float = 0.7,
+    ) -> Self:
+        self.fRho = abs(rho)
+        return super().Init(numOutputs, window, step, window_out, units_count, optimization, batch)
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        if self.fRho:
+            self._retake_gradient(prev)
+        super().updateInputWeights(prev)
+
+    def calcEpsilonWeights(self, prev: CNeuronBaseOCL) -> CBufferFloat:
+        return self._perturb(self.WeightsConv, prev, self._shape(prev), self._units_counted(prev, last_too=False))
+
+    def feedForwardSAM(self, prev: CNeuronBaseOCL, perturbed: CBufferFloat) -> None:
+        self._convolve(perturbed, prev)
+
+    def Activation(self) -> codes.Activation:
+        return codes.Activation.NONE
