@@ -53,7 +53,7 @@ def from_samples(net: CNet, samples: Samples, count: int) -> Trial:
     if isinstance(samples, FractalSamples):
         shown = {"buy": 0, "sell": 1, "neither": 2}
     elif isinstance(samples, EncoderSamples):
-        shown = _next_bar(samples.forecast)
+        shown = _next_bar(samples.forecast, samples.features)
     times = None if samples.times is None else samples.times[indices]
     return Trial(samples.rows(indices), f"the newest {len(indices)} rows", shown, samples.window, samples.tem, times)
 
@@ -127,7 +127,7 @@ def _first_outputs(net: CNet) -> dict[str, int]:
     return {f"output {index}": index for index in range(min(net.layers[-1].Neurons(), 6))}
 
 
-def _next_bar(forecast: int) -> dict[str, int]:
+def _next_bar(forecast: int, features: int = BAR_FEATURES) -> dict[str, int]:
     """The forecast runs newest first, so the bar that comes next is its last."""
     columns = {"close - open": 0, "high - open": 1, "tick volume / 1000": 3}
-    return {f"next bar: {name}": (forecast - 1) * BAR_FEATURES + column for name, column in columns.items()}
+    return {f"next bar: {name}": (forecast - 1) * features + column for name, column in columns.items()}

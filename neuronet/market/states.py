@@ -1,9 +1,11 @@
 """The market state of the PatchTST and SAMformer experts."""
 
+from numbers import Integral
+
 import numpy as np
 
 from neuronet.errors import InputError
-from neuronet.format.bars import as_bars
+from neuronet.format.bars import as_bars, expect_bars
 from neuronet.market.indicators import FIRST_COMPLETE, indicators
 
 BAR_FEATURES = 9
@@ -33,6 +35,9 @@ class States:
 
 def market_state(bars: np.ndarray, k: int, history: int = 120) -> np.ndarray:
     """The state on the first tick of bar k: `history` rows of 9 float32, newest first."""
+    expect_bars(bars)
+    if not isinstance(k, Integral) or not isinstance(history, Integral):
+        raise InputError(f"k and history count bars, so they must be whole numbers, not {k!r} and {history!r}")
     if not -len(bars) <= k < len(bars):
         raise InputError(f"there is no bar {k} among {len(bars)}")
     known = bars[: k % len(bars) + 1]

@@ -1,16 +1,23 @@
 """Running a model over many rows, without waiting for each."""
 
-from collections.abc import Iterator
+import math
+import sys
+import time
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from neuronet.layers.base.vae import CVAE
 from neuronet.network.net import CNet
 from neuronet.training.samples import BLOCK, Rows, Samples
 
 ROWS_A_FLUSH = 8
+ROWS_A_LOOK = 32  # A held-out pass looks at the clock after this many rows.
+FEWEST_HELD_OUT = 64  # It measures this many rows, however little time it has.
+MOST_AVERAGED = 100_000  # The naive answer is the mean of at most this many targets.
 
 
 class Tape:
@@ -53,10 +60,10 @@ def each_row(rows: Rows) -> Iterator[tuple[Any, ...]]:
     return zip(rows.x, *(repeat(None) if part is None else part for part in rows[1:]), strict=False)
 
 
-def outputs(net: CNet, samples: Samples, indices: np.ndarray) -> Iterator[np.ndarray]:
+def outputs(net: CNet, samples: Samples, indices: np.ndarray, block: int = BLOCK) -> Iterator[np.ndarray]:
     """The outputs for these rows, in order, a block at a time."""
     tape = Tape(net)
-    for rows in samples.blocks(indices, targets=False):
+    for rows in samples.blocks(indices, targets=False, size=block):
         for number, (x, _, second) in enumerate(each_row(rows), 1):
             net.feedForward(x, samples.window, samples.tem, second)
             tape.append()
@@ -65,13 +72,53 @@ def outputs(net: CNet, samples: Samples, indices: np.ndarray) -> Iterator[np.nda
         yield tape.take()
 
 
+def progress_bar(rows: int, title: str) -> tqdm:
+    """A bar that appears only if the pass takes a while."""
+    pace = 0.2 if sys.stderr.isatty() else 10
+    return tqdm(total=rows, desc=title, unit="row", delay=2, mininterval=pace, ascii=True, leave=False)
+
+
+class HeldOut:
+    """The rows that a run is measured on, before and after it.
+
+    If the first pass takes longer than `seconds`, it ends there, and `rows` shrinks to those that it reached.
+    Later passes go over the same rows, so that the errors can be compared.
+    """
+
+    def __init__(self, samples: Samples, rows: np.ndarray, seconds: float | None = None) -> None:
+        self.samples, self.rows = samples, rows
+        self._seconds = seconds
+
+    def error(self, net: CNet, stopped: Callable[[], bool] = lambda: False) -> float | None:
+        """The mean squared error; or None if there are no rows, or if `stopped` says so on the way."""
+        if not len(self.rows):
+            return None
+        deadline = math.inf if self._seconds is None else time.monotonic() + self._seconds
+        self._seconds = None
+        results = outputs(as_tested(net), self.samples, self.rows, ROWS_A_LOOK)
+        wanted = self.samples.blocks(self.rows, size=ROWS_A_LOOK)
+        total, done = 0.0, 0
+        with progress_bar(len(self.rows), "held-out rows") as bar:
+            for got, rows in zip(results, wanted, strict=True):
+                total += float(np.square(got - np.asarray(rows.y, float)).mean(axis=1).sum())
+                done += len(got)
+                bar.update(len(got))
+                if stopped():
+                    return None
+                if done >= FEWEST_HELD_OUT and time.monotonic() > deadline:
+                    break
+        self.rows = self.rows[:done]
+        return total / done
+
+
 def held_out_error(net: CNet, samples: Samples, indices: np.ndarray) -> float:
-    """The mean squared error over these rows."""
-    pairs = zip(outputs(as_tested(net), samples, indices), samples.targets(indices), strict=True)
-    return float(sum(np.square(got - wanted).mean(axis=1).sum() for got, wanted in pairs) / len(indices))
+    """The mean squared error over all of these rows."""
+    error = HeldOut(samples, indices).error(net)
+    return math.nan if error is None else error
 
 
 def naive_error(samples: Samples, training: np.ndarray, held_out: np.ndarray) -> float:
-    """The same for always answering with the mean of the training targets."""
+    """The same for always answering with the mean of the training targets. Of very many, an even sample is taken."""
+    training = training[:: math.ceil(len(training) / MOST_AVERAGED)]
     mean = sum(block.sum(axis=0) for block in samples.targets(training)) / len(training)
     return float(sum(np.square(block - mean).mean(axis=1).sum() for block in samples.targets(held_out)) / len(held_out))

@@ -14,9 +14,14 @@ from neuronet.format.files import AnyPath, open_to_read
 from neuronet.market import fractal, states
 from neuronet.market.indicators import FIRST_COMPLETE
 from neuronet.network.net import CNet
+from neuronet.training.features import confirm_fractal, encoder_features
 
 BLOCK = 256  # rows put together at a time
 MAX_NPZ_BYTES = 16 * 2**30
+STATES_BY_FEATURES: dict[int, type[states.States | fractal.States]] = {
+    states.BAR_FEATURES: states.States,
+    fractal.BAR_FEATURES: fractal.States,
+}
 
 
 class Rows(NamedTuple):
@@ -39,8 +44,8 @@ class Samples:
     def rows(self, indices: np.ndarray, targets: bool = True) -> Rows:
         raise NotImplementedError
 
-    def blocks(self, indices: np.ndarray, targets: bool = True) -> Iterator[Rows]:
-        return (self.rows(indices[start : start + BLOCK], targets) for start in range(0, len(indices), BLOCK))
+    def blocks(self, indices: np.ndarray, targets: bool = True, size: int = BLOCK) -> Iterator[Rows]:
+        return (self.rows(indices[start : start + size], targets) for start in range(0, len(indices), size))
 
     def targets(self, indices: np.ndarray) -> Iterator[np.ndarray]:
         return (np.asarray(rows.y, float) for rows in self.blocks(indices))
@@ -50,7 +55,7 @@ class Samples:
         if not self.labelled:
             raise InputError("the data has no targets to train on: an .npz needs an array named y")
         held = int(self.labelled * share)
-        training = self.labelled - held - self.gap * bool(held)
+        training = self.labelled - held - self.gap if held else self.labelled
         if training < 1:
             raise InputError(f"{self.labelled} rows are too few to hold {held} out, {self.gap} apart; use --holdout 0")
         return np.arange(training), np.arange(self.labelled - held, self.labelled)
@@ -61,7 +66,9 @@ class Arrays(Samples):
         found = _read_npz(path)
         wanted = {"x": inputs, "y": outputs if "y" in found else 0, "second": second_inputs}
         self._arrays: dict[str, np.ndarray] = {}
-        for name, width in ((name, width) for name, width in wanted.items() if width):
+        for name, width in wanted.items():
+            if not width:
+                continue
             where = f"{os.fspath(path)}: {name}"
             if name not in found:
                 raise InputError(
@@ -71,11 +78,14 @@ class Arrays(Samples):
             if array.dtype.kind not in "biuf" or array.ndim < 1 or not array.size:
                 raise InputError(f"{where} must be a non-empty array of numbers, with a row for each sample")
             array = self._arrays[name] = array.reshape(len(array), -1)
-            if array.shape[1] < width or (array.shape[1] > width and name != "second") or len(array) != len(found["x"]):
+            # A layer reads only as much of its second input as it needs.
+            width_fits = array.shape[1] >= width if name == "second" else array.shape[1] == width
+            if not width_fits or len(array) != len(found["x"]):
                 raise InputError(
                     f"{where} is {len(array)} x {array.shape[1]}, but the model needs {len(found['x'])} x {width}"
                 )
-            if not (sound := (np.abs(array.astype(float, copy=False)) < 3e38).all(axis=1)).all():
+            sound = (np.abs(array.astype(float, copy=False)) < 3e38).all(axis=1)
+            if not sound.all():
                 raise InputError(f"{where} has a value that is not a finite float32 in row {sound.argmin()}")
         self.total = len(found["x"])
         self.labelled = self.total if "y" in found else 0
@@ -110,8 +120,9 @@ class EncoderSamples(Samples):
 
     shuffled = True
 
-    def __init__(self, bars: np.ndarray, history: int, forecast: int) -> None:
-        self._states, self.forecast = states.States(bars, history), forecast
+    def __init__(self, bars: np.ndarray, history: int, forecast: int, features: int = states.BAR_FEATURES) -> None:
+        self._states = STATES_BY_FEATURES[features](bars, history)
+        self.forecast, self.features = forecast, features
         self.total = len(bars) - self._states.first
         if self.total <= forecast:
             raise InputError(f"this encoder needs more than {self._states.first + forecast} bars, not {len(bars)}")
@@ -123,9 +134,8 @@ class EncoderSamples(Samples):
         x = self._states.at(bars).reshape(len(bars), -1)
         if not targets:
             return Rows(x, None, None)
-        return Rows(
-            x, np.hstack([self._states.at(bars + self.forecast, self.forecast).reshape(len(bars), -1), x]), None
-        )
+        coming = self._states.at(bars + self.forecast, self.forecast).reshape(len(bars), -1)
+        return Rows(x, np.hstack([coming, x]), None)
 
 
 def second_inputs(net: CNet) -> int:
@@ -137,22 +147,31 @@ def is_fractal(net: CNet) -> bool:
     return outputs == 3 and inputs % fractal.BAR_FEATURES == 0 and not second_inputs(net)
 
 
-def samples_for(net: CNet, path: AnyPath) -> Samples:
+def is_encoder(net: CNet) -> bool:
+    """Whether the outputs are whole bars: those of the input, and up to as many again that are forecast."""
+    inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
+    whole_bars = any(inputs % count == 0 and outputs % count == 0 for count in STATES_BY_FEATURES)
+    return whole_bars and inputs < outputs <= 2 * inputs and not second_inputs(net)
+
+
+def samples_for(net: CNet, path: AnyPath, features: int | None = None) -> Samples:
+    """The rows of a file. `features` is the number that the model takes of each bar, where the user has named it."""
     inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
     if os.fspath(path).lower().endswith(".npz"):
         return Arrays(path, inputs, outputs, second_inputs(net))
     if os.fspath(path).lower().endswith(".bd"):
         raise InputError(f"{os.fspath(path)} holds trajectories; train on those with `neuronet study`")
-    return samples_from_bars(net, read_bars(path))
+    return samples_from_bars(net, read_bars(path), features)
 
 
-def samples_from_bars(net: CNet, bars: np.ndarray) -> Samples:
+def samples_from_bars(net: CNet, bars: np.ndarray, features: int | None = None) -> Samples:
     inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
     if is_fractal(net):
+        confirm_fractal(net, features)
         return FractalSamples(bars, inputs // fractal.BAR_FEATURES)
-    whole_bars = inputs % states.BAR_FEATURES == outputs % states.BAR_FEATURES == 0
-    if whole_bars and inputs < outputs <= 2 * inputs and not second_inputs(net):
-        return EncoderSamples(bars, inputs // states.BAR_FEATURES, (outputs - inputs) // states.BAR_FEATURES)
+    if is_encoder(net):
+        features = encoder_features(net, features)
+        return EncoderSamples(bars, inputs // features, (outputs - inputs) // features, features)
     raise InputError(
         f"bars suit a Fractal model (12 inputs a bar, 3 outputs) or a PatchTST encoder (9 inputs a bar, and 9 more "
         f"outputs for each bar forecast); this model has {inputs} inputs and {outputs} outputs, so give it an .npz"
