@@ -10,7 +10,6 @@ from neuronet.cli.options import Args, Library, ranged
 from neuronet.cli.study import add_forecast
 from neuronet.format.bd import Trajectories
 from neuronet.format.files import beside, replace_file
-from neuronet.format.library import mends_cross_attention
 from neuronet.inspection.check import Checker, Verdict
 from neuronet.inspection.diff import compare
 from neuronet.inspection.findings import Broker
@@ -72,7 +71,7 @@ def inspect(args: Args) -> None:
 def check(args: Args) -> int:
     """Find what would stop a model from working in MetaTrader."""
     library = Library(args)
-    mended = bool(args.library) and mends_cross_attention(args.library)
+    mended = bool(library.copy and library.copy.mends_cross_attention)
     verdicts = Checker(library.open, args.data, args.forecast, Broker(args.min_lot, args.stops), mended).check(
         args.path
     )

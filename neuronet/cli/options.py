@@ -10,7 +10,7 @@ from typing import Any
 
 from neuronet.errors import InputError
 from neuronet.format.files import back_up, locked
-from neuronet.format.library import read_defines
+from neuronet.library.copy import read_copy
 from neuronet.model.nnw import Header, Model, read_model
 from neuronet.network.net import CNet
 from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
@@ -85,10 +85,8 @@ class Library:
 
     def __init__(self, args: Args) -> None:
         self._args, self._given = args, dict(args.set)
-        spellings = {name: name for name in CONSTANTS} | OLD_SPELLINGS
-        unset = [name for name in spellings if spellings[name] not in self._given]
-        found = read_defines(args.library, unset) if args.library else {}
-        self._defined = {spellings[name]: value for name, value in found.items()}
+        self.copy = read_copy(args.library) if args.library else None
+        self._defined = self.copy.constants(skip=self._given) if self.copy else {}
         self.named: Release | None = RELEASES.get(args.release)
         if args.library and not self.named:  # each release has its own set of constants
             names = self._defined.keys() | self._given.keys()

@@ -1,0 +1,1 @@
+"""The user's own copy of NeuroNet.mqh, read and run as it is."""
