@@ -87,11 +87,9 @@ class LibraryCopy:
             return f"{subject} holds no OpenCL layers, so its release cannot be told"
         if self.is_unedited:
             return f"{subject} is release {self.nearest.name}: {self.evidence[0]}"
-        if self.release:
-            return (
-                f"{subject} has the classes and file layout of release {self.release.name}, but {self.differences[0]}"
-            )
         differences = "; ".join(self.differences)
+        if self.release:
+            return f"{subject} has the classes and file layout of release {self.release.name}, but {differences}"
         return f"{subject} is none of the known releases; the nearest is {self.nearest.name}, but {differences}"
 
 
