@@ -8,7 +8,7 @@ import pytest
 from cases import CASES, Case, assert_close
 from models import create, dense, layer, load
 
-from neuronet.training.loop import read_log
+from neuronet.training.log import read_log
 from neuronet.training.predict import held_out_error
 from neuronet.training.samples import samples_for
 

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,7 @@ from neuronet.format.fields import Numbers
 holder, name = {"write": (Numbers, "_build"), "sync": (os, "fsync"), "rename": (os, "replace")}[sys.argv[1]]
 real, calls = getattr(holder, name), []
 def dying(*args):
-    if name != "replace" or ".nnw" in str(args[1]):
+    if name != "replace" or str(args[1]).endswith(".nnw"):
         calls.append(1)
     if len(calls) == int(sys.argv[2]):
         os._exit(9)
@@ -42,7 +43,7 @@ def model(tmp_path):
     return tmp_path / "m.nnw"
 
 
-@pytest.mark.parametrize(("at", "call"), [("sync", 1), ("rename", 1), ("write", 5), ("sync", 2), ("rename", 2)])
+@pytest.mark.parametrize(("at", "call"), [("write", 5), ("sync", 1), ("sync", 2), ("sync", 4), ("rename", 1)])
 def test_a_kill_during_a_save_leaves_the_old_model_and_no_lock(at, call, model, neuronet):
     before = model.read_bytes()
     kill(at, call, "edit", model, "--reinit", "all")
@@ -53,7 +54,7 @@ def test_a_kill_during_a_save_leaves_the_old_model_and_no_lock(at, call, model, 
 
 
 @pytest.mark.parametrize(
-    ("at", "call", "completed"), [("write", 200, False), ("sync", 6, False), ("rename", 4, True), ("rename", 6, True)]
+    ("at", "call", "completed"), [("write", 200, False), ("sync", 6, False), ("rename", 1, True), ("rename", 3, True)]
 )
 def test_the_next_study_completes_or_undoes_an_interrupted_set(at, call, completed, neuronet, tmp_path):
     files, expected = (expert_folder("samformer-study", tmp_path / name) for name in ("files", "expected"))
@@ -84,12 +85,14 @@ sys.exit(main(sys.argv[1:]))
     assert model.read_bytes() == before and not list(model.parent.glob("*.tmp"))
 
 
-@pytest.mark.parametrize("room", range(7))
+@pytest.mark.parametrize("room", range(13))
 def test_a_disk_that_fills_during_study_costs_no_model(room, refused, tmp_path, monkeypatch):
     files, synced = expert_folder("samformer-study", tmp_path / "files"), []
     before = snapshot(files)
 
     def fsync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            return
         if len(synced) == room:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         synced.append(descriptor)

@@ -9,9 +9,10 @@ from cases import FIXTURES
 from models import expert_folder, load, snapshot
 
 from neuronet import InputError, NeuroNetWarning, Trajectories, write_trajectories
-from neuronet.cli import study
+from neuronet.format.file_set import FileSet
 from neuronet.market.synthetic import random_trajectories
 from neuronet.training import loop
+from neuronet.training.log import read_log
 
 SAMFORMER = ["--forecast", 3, "--seed", 1, "--set", "MAX_WEIGHT=100", "--iterations", 4]
 
@@ -69,7 +70,7 @@ def test_study_keeps_backups_and_a_log_and_warns_of_the_critic(neuronet, files):
     done = neuronet("study", "samformer", files, *SAMFORMER)
     assert "the critic never trains the actor" in done.err
     assert {name.removesuffix(".bak"): data for name, data in snapshot(files, "*.bak").items()} == before
-    assert set(loop.read_log(files / "samformer.log.csv")) == {"actor", "critic"}
+    assert set(read_log(files / "samformer.log.csv")) == {"actor", "critic"}
     assert not load(files / "SAMformerCrt.nnw").layers[-1].bTrain
 
 
@@ -109,9 +110,9 @@ def test_the_start_up_size_checks(refused, files, tmp_path):
 
 def test_checkpoints_do_not_change_the_run(neuronet, files, tmp_path, monkeypatch):
     neuronet("study", "samformer", files, "-o", "once", *SAMFORMER)
-    saves, replace_set = [], study.replace_set
+    saves, commit = [], FileSet.commit
     monkeypatch.setattr(loop, "CHECKPOINT_EVERY", 0)
-    monkeypatch.setattr(study, "replace_set", lambda *args: saves.append(replace_set(*args)))
+    monkeypatch.setattr(FileSet, "commit", lambda *args: saves.append(commit(*args)))
     neuronet("study", "samformer", files, "-o", "often", *SAMFORMER)
     assert len(saves) == 2
     for name, data in snapshot(tmp_path / "once").items():

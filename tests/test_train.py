@@ -11,6 +11,7 @@ from models import create, dense, layer, load, write_library
 
 from neuronet import read_bars
 from neuronet.training import loop
+from neuronet.training.log import read_log
 
 CONSTANTS = ["--release", "2024-05", "--set", "lr=0.003", "--set", "b1=0.9", "--set", "b2=0.99"]
 DEFINES = {"lr": "3.0e-4f", "momentum": 0.9, "b1": 0.9, "b2": "(float)0.99", "l1": "1.0e-3f", "l2": "1.0e-3f"}
@@ -98,7 +99,7 @@ def test_train_on_an_npz_is_the_plain_loop(neuronet, model, linear_data):
 def test_train_logs_a_falling_held_out_error(neuronet, model, linear_data):
     before, after, naive = held_out(neuronet("train", model, linear_data, "--iterations", 2000, *CONSTANTS).out)
     assert after < naive / 5 < before
-    log = loop.read_log(model.with_name("m.nnw.log.csv"))
+    log = read_log(model.with_name("m.nnw.log.csv"))
     assert_close(log["held-out error"], [[0, before], [2000, after]], 1e-8)
     assert log["error"][-1, 0] == 2000
 

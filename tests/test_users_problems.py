@@ -14,7 +14,7 @@ from models import create, dense, expert_folder, layer, load
 from neuronet import CNet, DeviceError, FormatError, InputError, NeuroNetWarning, Release, Trajectories
 from neuronet.device import program, runtime
 from neuronet.format.bd import step_type
-from neuronet.training.loop import read_log
+from neuronet.training.log import read_log
 
 
 def test_a_bd_past_4_gib_is_mapped_and_a_cut_one_is_used(tmp_path):

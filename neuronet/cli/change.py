@@ -53,6 +53,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--to", choices=RELEASES, required=True, help=about)
     options.add_output(parser, IN_PLACE)
     parser.add_argument("--data", type=Path, metavar="FILE", help="bars or an .npz to compare on; default: noise")
+    options.add_features(parser)
     options.add_device(parser)
     options.add_release(parser)
 
@@ -65,7 +66,7 @@ def new(args: Args) -> None:
     descriptions = named.layers(Sizes()) if named else read_descriptions(args.architecture)
     if not (release := library.named or (named and RELEASES[named.release])):
         raise InputError(f"name the release that is to load the model: --release {', '.join(RELEASES)}")
-    with options.model_output(args.output, Path(args.architecture)) as save:
+    with options.model_output(args.output, Path(args.architecture), force=args.force) as save:
         net = CNet(library.complete(release), args.seed)
         net.Create(descriptions)
         options.announce(net.release)
@@ -78,7 +79,7 @@ def edit(args: Args) -> None:
     if not (args.keep or args.append or args.reinit or args.reset_optimiser or args.freeze or args.unfreeze):
         raise InputError("name a change: --keep, --append, --reinit, --reset-optimiser, --freeze or --unfreeze")
     output, library = args.output or args.model, Library(args)
-    with options.model_output(output) as save:
+    with options.model_output(output, args.model, args.append, force=args.force) as save:
         model = read_model(args.model)
         net = library.open(args.model, model)
         options.announce(net.release)
@@ -98,12 +99,12 @@ def edit(args: Args) -> None:
 def convert(args: Args) -> None:
     """Rewrite a model for another release, if it computes the same there."""
     output, target = args.output or args.model, Library(args).complete(RELEASES[args.to])
-    with options.model_output(output, *filter(None, [args.data])) as save:
+    with options.model_output(output, args.model, args.data, force=args.force) as save:
         net = CNet(RELEASES.get(args.release), device=args.device)
         net.Load(args.model)
         options.announce(target)
         if args.data:
-            inputs = trial.from_samples(net, samples_for(net, args.data), TRIAL_ROWS)
+            inputs = trial.from_samples(net, samples_for(net, args.data, args.features), TRIAL_ROWS)
         else:
             inputs = trial.made_up(net, TRIAL_ROWS)
         converted, gap = conversion.convert(net, target, inputs)
@@ -114,10 +115,12 @@ def convert(args: Args) -> None:
 
 
 def _layers(text: str | None, net: CNet) -> list[int]:
-    if text in (None, "all"):
-        return list(range(len(net.layers))) if text else []
+    if text is None:
+        return []
+    if text == "all":
+        return list(range(len(net.layers)))
     chosen: list[int] = []
-    for part in str(text).split(","):
+    for part in text.split(","):
         span = re.fullmatch(r"\s*(\d{1,9})(?:-(\d{1,9}))?\s*", part)
         if not span or not int(span[1]) <= int(span[2] or span[1]) < len(net.layers):
             raise InputError(f"{part!r} is no layer or range of layers; the model has 0-{len(net.layers) - 1}")
@@ -126,7 +129,7 @@ def _layers(text: str | None, net: CNet) -> list[int]:
 
 
 def _refuse_to_guess(fitted: list[Release], net: CNet) -> None:
-    """A file that several releases could load must not become one release's by an assumption."""
+    """Refuse to add layers that tie the file to one release, when that release was only assumed."""
     if len(possible_releases(as_read(net._model()))) < len(fitted):
         names = " and ".join(release.name for release in fitted)
         raise InputError(
@@ -137,4 +140,5 @@ def _refuse_to_guess(fitted: list[Release], net: CNet) -> None:
 def _report_saved(net: CNet, path: Path) -> None:
     frozen = ", ".join(map(str, guards.frozen_layers(net)))
     count = sum(values.size for _, values in weights(net))
-    print(f"saved {path.resolve()}: {len(net.layers)} layers, {count} weights" + f"; frozen: {frozen}" * bool(frozen))
+    summary = f"saved {path.resolve()}: {len(net.layers)} layers, {count} weights"
+    print(f"{summary}; frozen: {frozen}" if frozen else summary)

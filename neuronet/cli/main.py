@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -14,6 +13,7 @@ from neuronet import __version__
 from neuronet.cli import change, devices, examine, fit, study, train
 from neuronet.cli.options import INTERRUPTED
 from neuronet.errors import NeuroNetError, NeuroNetWarning
+from neuronet.stopping import closed_output_as_ctrl_c, signals_as_ctrl_c
 
 FAILED = 2
 
@@ -33,24 +33,40 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a path may have letters that the console lacks
-    args = build_parser().parse_args(argv)
-    with warnings.catch_warnings():
-        warnings.simplefilter("default", NeuroNetWarning)
-        warnings.showwarning = lambda message, *_: tqdm.write(f"note: {message}", sys.stderr)
-        try:
-            return args.run(args) or 0
-        except KeyboardInterrupt:
-            return INTERRUPTED
-        except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return FAILED
-        except OSError as error:
-            problem = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        except MemoryError:
-            problem = "there is not enough memory"
-        except NeuroNetError as error:
-            problem = str(error)
+    _print_any_path()
+    return run_reporting_errors(build_parser().parse_args(argv))
+
+
+def run_reporting_errors(args: argparse.Namespace) -> int:
+    """Call `args.run`, with warnings as notes and errors as messages, and give the exit status."""
+    _print_any_path()
+    try:
+        with signals_as_ctrl_c(), closed_output_as_ctrl_c(), warnings.catch_warnings():
+            warnings.simplefilter("default", NeuroNetWarning)
+            warnings.showwarning = lambda message, *_: tqdm.write(f"note: {message}", sys.stderr)
+            return _run(args)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _run(args: argparse.Namespace) -> int:
+    try:
+        status = args.run(args) or 0
+        print(end="", flush=True)  # An output that cannot be written is reported here, and not as Python exits.
+        return status
+    except OSError as error:
+        path = error.filename2 or error.filename
+        problem = f"{path}: {error.strerror}" if path else str(error)
+    except MemoryError:
+        problem = "there is not enough memory"
+    except NeuroNetError as error:
+        problem = str(error)
     print(f"error: {problem}", file=sys.stderr)
     return FAILED
+
+
+def _print_any_path() -> None:
+    """Windows gives a pipe or a file the system's code page, which lacks most alphabets. They get UTF-8 instead."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")

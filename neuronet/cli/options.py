@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,14 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from neuronet.errors import InputError
-from neuronet.format.files import back_up, locked
+from neuronet.format.outputs import MODEL, protected_file
 from neuronet.library.copy import read_copy
-from neuronet.model.nnw import Header, Model, read_model
+from neuronet.model.nnw import Header, Model, read_model, write_model
 from neuronet.network.net import CNet
 from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
 from neuronet.training.experts import expert_of
 
 INTERRUPTED = 130
+LARGEST_COUNT = 10**18  # Counts have to fit 64 bits.
 
 Args = argparse.Namespace
 
@@ -25,14 +27,22 @@ def command(commands: Any, run: Callable[[Args], int | None]) -> argparse.Argume
     """A subcommand, named and described by its function."""
     summary = (run.__doc__ or "").splitlines()[0]
     parser = commands.add_parser(run.__name__, help=summary, description=summary, allow_abbrev=False)
-    parser.set_defaults(run=run, release=None, set=[], library=None, device=None, seed=None)
+    parser.set_defaults(run=run, release=None, set=[], library=None, device=None, seed=None, features=None, force=False)
     return parser
 
 
-def ranged(kind: Callable[[str], float], low: float, high: float = float("inf")) -> Callable[[str], Any]:
+def ranged(kind: Callable[[str], float], low: float, high: float | None = None) -> Callable[[str], Any]:
+    """An argparse type for a number from `low` to `high`."""
+    if high is None:
+        high = LARGEST_COUNT if kind is int else math.inf
+
     def parse(text: str) -> float:
-        if not low <= (value := kind(text)) <= high:
-            raise argparse.ArgumentTypeError(f"{text} is not from {low} " + ("up" if high > 1e300 else f"to {high}"))
+        value = kind(text)
+        if value > high:
+            raise argparse.ArgumentTypeError(f"{text} is too large; it must be from {low} to {high}")
+        if not value >= low:  # A NaN fails this too.
+            bounds = f"from {low} up" if high >= LARGEST_COUNT else f"from {low} to {high}"
+            raise argparse.ArgumentTypeError(f"{text} is not {bounds}")
         return value
 
     parse.__name__ = kind.__name__
@@ -64,8 +74,13 @@ def add_device(parser: argparse.ArgumentParser) -> None:
 
 def add_seed(parser: argparse.ArgumentParser, default: int | None = None) -> None:
     parser.add_argument(
-        "--seed", type=ranged(int, 0), default=default, metavar="N", help="makes the random draws repeatable"
+        "--seed", type=ranged(int, 0, math.inf), default=default, metavar="N", help="makes the random draws repeatable"
     )
+
+
+def add_features(parser: argparse.ArgumentParser) -> None:
+    about = "how many features of each bar the model takes, 9 or 12; needed only where its size fits both"
+    parser.add_argument("--features", type=ranged(int, 1), metavar="N", help=about)
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -74,6 +89,20 @@ def add_json(parser: argparse.ArgumentParser) -> None:
 
 def add_output(parser: argparse.ArgumentParser, what: str, required: bool = False) -> None:
     parser.add_argument("-o", "--output", type=Path, required=required, metavar="OUT", help=what)
+    add_force(parser)
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="go on where the command refuses to destroy data")
+
+
+def cut_is_wanted(args: Args) -> bool:
+    """Whether the user has agreed to MAX_WEIGHT's cutting a trained model, by typing that value or --force."""
+    return args.force or "MAX_WEIGHT" in dict(args.set)
+
+
+def exit_status(interrupted: bool) -> int:
+    return INTERRUPTED if interrupted else 0
 
 
 def print_json(data: object) -> None:
@@ -106,9 +135,11 @@ class Library:
 
 def constants_text(release: Release) -> str:
     """The constants in force. A star marks those that are assumed."""
-    values = [f"{name}={value:g}{'*' * (name not in release.chosen)}" for name, value in release.constants().items()]
-    assumed = " (* assumed)" * bool(release.constants().keys() - release.chosen)
-    return f"release {release.name}: {' '.join(values)}{assumed}"
+    assumed = release.constants().keys() - release.chosen
+    words = [f"{name}={value:g}{'*' if name in assumed else ''}" for name, value in release.constants().items()]
+    if assumed:
+        words.append("(* assumed)")
+    return f"release {release.name}: {' '.join(words)}"
 
 
 def announce(release: Release) -> None:
@@ -116,26 +147,15 @@ def announce(release: Release) -> None:
 
 
 @contextmanager
-def model_output(path: Path, *inputs: Path) -> Iterator[Callable[..., None]]:
-    """Lock a model's file for a whole run. Gives the function that saves it; the first save keeps a .bak."""
-    refuse_to_overwrite(path, *inputs)
-    backed_up = False
+def model_output(path: Path, *inputs: Path | None, force: bool = False) -> Iterator[Callable[..., None]]:
+    """Own a model's file for a whole run, given every file that the run reads. Gives the function that saves it."""
+    with protected_file(path, MODEL, inputs, force) as save_file:
 
-    def save(net: CNet, header: Header | None = None) -> None:
-        nonlocal backed_up
-        net.OpenCL.queue.check_finite()
-        if not backed_up:
-            back_up(path)
-            backed_up = True
-        net.Save(path, *(header or ()))
+        def save(net: CNet, header: Header | None = None) -> None:
+            model = net._model(header or net.header)
+            save_file(lambda stream: write_model(stream, model))
 
-    with locked(path):
         yield save
-
-
-def refuse_to_overwrite(path: Path, *inputs: Path) -> None:
-    if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is an input of this command; choose another output")
 
 
 def expect_suffix(path: Path, *suffixes: str) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,14 +11,15 @@ from neuronet.cli.options import Args, Library, ranged
 from neuronet.cli.train import add_limits, pace_text
 from neuronet.errors import InputError, warn
 from neuronet.format.bd import Trajectories
-from neuronet.format.files import back_up, is_half_replaced, locked, recover_set, replace_set
+from neuronet.format.file_set import is_half_replaced
+from neuronet.format.outputs import protected_set
 from neuronet.market.states import BAR_FEATURES
 from neuronet.model.nnw import Header, write_model
 from neuronet.network.net import CNet
 from neuronet.release import RELEASES
 from neuronet.training import guards
 from neuronet.training.architectures import ARCHITECTURES, Sizes
-from neuronet.training.experts import FILE_ENDINGS, STUDIES, Study
+from neuronet.training.experts import STUDIES, Study
 from neuronet.training.loop import Monitor, run
 
 
@@ -56,24 +56,27 @@ def study(args: Args) -> int:
         raise InputError(f"the folder {folder.resolve()} does not exist")
     if is_half_replaced(folder, expert.prefix) and output.resolve() != folder.resolve():
         raise InputError(f"a save in {folder} was cut off; run `study` there without -o once, which completes it")
+    data = args.data or folder / f"{expert.prefix}.bd"
+    if not data.exists():
+        raise InputError(
+            f"there is no {data.resolve()}, which would hold the trajectories to train on.\n"
+            r"The expert's Research writes it to Common\Files when you run it in MetaTrader's strategy tester."
+        )
     output.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        stack.enter_context(locked(output / expert.prefix))
-        for role in expert.roles:
-            stack.enter_context(locked(output / expert.file_name(role)))
-        recover_set(output, expert.prefix, [expert.file_name(role) for role in FILE_ENDINGS])
-        trajectories = stack.enter_context(Trajectories(args.data or folder / f"{expert.prefix}.bd"))
+    names = [expert.file_name(role) for role in expert.roles]
+    inputs = [data, *(folder / name for name in names)]
+    with (
+        protected_set(output, expert.prefix, names, inputs, args.force) as save_set,
+        Trajectories(data) as trajectories,
+    ):
         nets, created = _open_models(expert, folder, trajectories.sizes, args)
         job = expert(nets, trajectories, args.forecast, fix_critic_gradient=bool(args.fix))
-        _guard(job, folder)
+        _guard(job, folder, options.cut_is_wanted(args))
         written = {expert.file_name(role): net for role, net in nets.items() if role in (*expert.trained, *created)}
-        unprotected = list(written)
 
         def save() -> None:
             models = {name: net._model(Header(time=int(time.time()))) for name, net in written.items()}
-            while unprotected:
-                back_up(output / unprotected.pop())
-            replace_set(output, expert.prefix, {name: partial(write_model, model=models[name]) for name in models})
+            save_set({name: partial(write_model, model=model) for name, model in models.items()})
 
         steps, device = sum(map(len, trajectories)), nets["encoder"].OpenCL.queue.runtime.device
         print(f"{len(trajectories)} trajectories of {steps} steps in all, on {device.name}", flush=True)
@@ -82,7 +85,7 @@ def study(args: Args) -> int:
             seconds = monitor.seconds
             save()
     print(f"saved {', '.join(written)} in {output.resolve()} {pace_text(monitor.done, seconds)}")
-    return options.INTERRUPTED * monitor.interrupted
+    return options.exit_status(monitor.interrupted)
 
 
 def _open_models(
@@ -108,11 +111,11 @@ def _open_models(
     return {role: nets[role] for role in expert.roles}, missing
 
 
-def _guard(job: Study, folder: Path) -> None:
+def _guard(job: Study, folder: Path, cut_is_wanted: bool) -> None:
     for role in job.trained:
         name = str(folder / job.file_name(role))
         guards.guard_optimiser(job.nets[role], name)
-        guards.guard_clamp(job.nets[role], name)
+        guards.guard_clamp(job.nets[role], name, cut_is_wanted)
         guards.guard_decay(job.nets[role], name)
         if role not in job.thawed:
             guards.guard_frozen(job.nets[role], name)

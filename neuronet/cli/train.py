@@ -1,6 +1,7 @@
 """`train` and `predict`."""
 
 import argparse
+import zipfile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -8,13 +9,18 @@ import numpy as np
 
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
+from neuronet.errors import warn
 from neuronet.format.files import beside, replace_file
+from neuronet.format.outputs import Kind, check_output, first_bytes
 from neuronet.network.net import CNet
 from neuronet.training import guards
 from neuronet.training.loop import Monitor, run
-from neuronet.training.predict import as_tested, held_out_error, naive_error, outputs
+from neuronet.training.predict import HeldOut, as_tested, naive_error, outputs, progress_bar
 from neuronet.training.samples import Samples, samples_for
 from neuronet.training.train import Training
+
+HELD_OUT_SHARE = 0.1  # Each of the two held-out passes may take this share of --seconds,
+SHORTEST_HELD_OUT = 2.0  # or this many seconds, if that is more.
 
 
 def add_commands(commands: Any) -> None:
@@ -35,6 +41,7 @@ def add_commands(commands: Any) -> None:
 def add_model_and_data(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("data", type=Path, metavar="DATA", help="a bars file, or an .npz with x, y and perhaps second")
+    options.add_features(parser)
     add_positional_term(parser)
     options.add_release(parser)
 
@@ -57,7 +64,7 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
 
 
 def open_samples(net: CNet, args: Args) -> Samples:
-    samples = samples_for(net, args.data)
+    samples = samples_for(net, args.data, args.features)
     if args.tem is not None:
         samples.tem, samples.window = args.tem > 0, max(args.tem, 1)
     return samples
@@ -74,18 +81,22 @@ def report_held_out(before: float, after: float, naive: float, samples: Samples)
 def train(args: Args) -> int:
     """Train a model as the original does, one row at a time."""
     output = args.output or args.model
-    with options.model_output(output, args.data) as save:
+    with options.model_output(output, args.model, args.data, force=args.force) as save:
         net = Library(args).open(args.model)
         options.announce(net.release)
-        for guard in (guards.guard_optimiser, guards.guard_frozen, guards.guard_clamp, guards.guard_decay):
-            guard(net, str(args.model))
+        guards.guard_optimiser(net, str(args.model))
+        guards.guard_frozen(net, str(args.model))
+        guards.guard_clamp(net, str(args.model), options.cut_is_wanted(args))
+        guards.guard_decay(net, str(args.model))
         samples = open_samples(net, args)
-        rows, held_out = samples.split(args.holdout)
-        print(
-            f"{len(rows)} rows to train on and {len(held_out)} held out, on {net.OpenCL.queue.runtime.device.name}",
-            flush=True,
-        )
-        before = held_out_error(net, samples, held_out) if len(held_out) else None
+        rows, held_rows = samples.split(args.holdout)
+        device = net.OpenCL.queue.runtime.device
+        print(f"{len(rows)} rows to train on and {len(held_rows)} held out, on {device.name}", flush=True)
+        pass_seconds = None if args.seconds is None else max(args.seconds * HELD_OUT_SHARE, SHORTEST_HELD_OUT)
+        held_out = HeldOut(samples, held_rows, pass_seconds)
+        before = held_out.error(net)
+        if len(held_out.rows) < len(held_rows):
+            warn(f"to keep to --seconds, the held-out error is measured on the first {len(held_out.rows)} of its rows")
 
         training = Training(net, samples, rows, args.seed)
         with Monitor(args.iterations or len(rows), beside(output, ".log.csv")) as monitor:
@@ -94,24 +105,28 @@ def train(args: Args) -> int:
             run(training, monitor, lambda: save(net, training.header()), args.seconds)
             seconds = monitor.seconds
             save(net, training.header())
-            after = held_out_error(net, samples, held_out) if before is not None and not monitor.interrupted else None
+            after = None if monitor.interrupted else held_out.error(net, stopped=lambda: monitor.interrupted)
             if after is not None:
                 monitor.record({"held-out error": after})
     print(f"saved {output.resolve()} {pace_text(monitor.done, seconds)}")
     if before is not None and after is not None:
-        report_held_out(before, after, naive_error(samples, rows, held_out), samples)
-    return options.INTERRUPTED * monitor.interrupted
+        report_held_out(before, after, naive_error(samples, rows, held_out.rows), samples)
+    return options.exit_status(monitor.interrupted)
 
 
 def predict(args: Args) -> None:
     """Write a model's outputs for every row, in order, as an expert's Test would get them."""
     suffix = options.expect_suffix(args.output, ".csv", ".npz", ".npy")
-    options.refuse_to_overwrite(args.output, args.data, args.model)
+    check_output(args.output, Kind("an output of predict", _is_prediction), [args.data, args.model], args.force)
     net = as_tested(Library(args).open(args.model), args.seed, args.mean_only)
     options.announce(net.release)
     samples = open_samples(net, args)
-    results = np.concatenate(list(outputs(net, samples, np.arange(samples.total))))
-    times = samples.times
+    blocks = []
+    with progress_bar(samples.total, "rows") as bar:
+        for block in outputs(net, samples, np.arange(samples.total)):
+            blocks.append(block)
+            bar.update(len(block))
+    results, times = np.concatenate(blocks), samples.times
 
     def write(stream: BinaryIO) -> None:
         if suffix == ".npy":
@@ -119,9 +134,21 @@ def predict(args: Args) -> None:
         elif suffix == ".npz":
             np.savez(stream, y=results, **({} if times is None else {"time": times}))  # type: ignore[arg-type]
         else:
-            names = ["time"] * (times is not None) + [f"y{index}" for index in range(results.shape[1])]
-            table = results if times is None else np.column_stack([times, results])
+            names, table = [f"y{index}" for index in range(results.shape[1])], results
+            if times is not None:
+                names, table = ["time", *names], np.column_stack([times, results])
             np.savetxt(stream, table, "%.10g", ",", header=",".join(names), comments="")
 
     replace_file(args.output, write)
     print(f"wrote {len(results)} rows of {results.shape[1]} outputs to {args.output.resolve()}")
+
+
+def _is_prediction(path: Path) -> bool:
+    """An .npy holds nothing that tells who wrote it, so any passes."""
+    if first_bytes(path, 7).startswith((b"time,y0", b"y0,", b"y0\n", b"\x93NUMPY")):
+        return True
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return set(archive.namelist()) - {"time.npy"} == {"y.npy"}
+    except zipfile.BadZipFile:
+        return False

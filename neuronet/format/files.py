@@ -1,16 +1,24 @@
-"""Opening and replacing files so that a kill, a full disk or a second run never costs the user a model."""
+"""Opening and replacing one file so that a kill, a full disk or another program never costs the user a model."""
 
+import errno
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from neuronet.errors import InputError, warn
+from neuronet.errors import InputError
 
 AnyPath = str | os.PathLike[str]
 Writer = Callable[[BinaryIO], object]
+
+PATIENCE = 5.0  # seconds to wait for another program to close a file
+HELD_OPEN = "another program holds it open or it may not be changed"
 
 
 def open_to_read(path: AnyPath) -> BinaryIO:
@@ -22,96 +30,178 @@ def beside(path: AnyPath, suffix: str) -> Path:
     return Path(f"{os.fspath(path)}{suffix}")
 
 
-def _write_whole(path: Path, write: Writer) -> None:
+def real(path: AnyPath) -> Path:
+    """The full path, with links followed, so that a save goes to the file that a link points at."""
+    return Path(os.path.realpath(path))
+
+
+def replace_file(path: AnyPath, write: Writer) -> None:
+    """Write a sibling file, then rename it: `path` is at every moment either the old file or the new one.
+
+    If another program keeps `path` open, the new file is kept under another name, which the PermissionError gives.
+    """
+    target = real(path)
+    with draft_of(target, write) as draft:
+        try:
+            rename(draft, target)
+        except PermissionError:
+            rescue = rescue_name(target)
+            rename(draft, rescue)
+            raise held_open(target, rescue) from None
+
+
+@contextmanager
+def draft_of(target: Path, write: Writer) -> Iterator[Path]:
+    """The new contents in a temporary file beside `target`. It is removed unless the caller renames it."""
+    refuse_special_file(target)
+    draft = beside(target, f".{os.getpid()}.tmp")
+    try:
+        try:
+            write_whole(draft, write, like=target)
+        except OSError as error:
+            raise nothing_overwritten(error, target) from None
+        yield draft
+    finally:
+        discard(draft)
+
+
+def write_whole(path: Path, write: Writer, like: Path | None = None) -> None:
+    """Write a file through to the disk, or leave none. It gets the permissions of `like`, if that exists."""
+    discard(path)
     try:
         with open(path, "wb") as stream:
+            if like:
+                with suppress(OSError):  # Some file systems have no permissions.
+                    shutil.copymode(like, path)
             write(stream)
             stream.flush()
             os.fsync(stream.fileno())
     except BaseException:
-        path.unlink(missing_ok=True)
+        discard(path)
         raise
 
 
-def replace_file(path: AnyPath, write: Writer) -> None:
-    """Write a sibling file, then rename it: `path` is at every moment either the old file or the new one."""
-    target = Path(os.path.realpath(path))
-    temporary = beside(target, f".{os.getpid()}.tmp")
-    try:
-        _write_whole(temporary, write)
-        os.replace(temporary, target)
-    except OSError as error:
-        temporary.unlink(missing_ok=True)
-        raise OSError(error.errno, f"{error.strerror}; nothing was overwritten", str(target)) from None
-
-
-def back_up(path: AnyPath) -> None:
-    """Copy an existing file to NAME.bak."""
+def copy_file(source: Path, target: Path) -> None:
+    """Copy a file with its permissions. `target` never holds a part of it."""
 
     def copy(stream: BinaryIO) -> None:
-        with open(path, "rb") as source:
-            shutil.copyfileobj(source, stream, 2**22)
+        with open(source, "rb") as original:
+            shutil.copyfileobj(original, stream, 2**22)
 
-    if os.path.isfile(path):
-        replace_file(beside(path, ".bak"), copy)
-
-
-def replace_set(folder: Path, label: str, writers: Mapping[str, Writer]) -> None:
-    """Replace several files as one. The mark appears only when all are written; from then on the new set counts."""
+    draft = beside(target, f".{os.getpid()}.tmp")
     try:
-        for name, write in writers.items():
-            _write_whole(folder / f"{name}.new", write)
-        _write_whole(folder / f"{label}.written", lambda _: None)
-    except OSError as error:
-        _undo_set(folder, list(writers))
-        raise OSError(error.errno, f"{error.strerror}; no model was overwritten", str(folder)) from None
-    _complete_set(folder, label, list(writers))
+        _patiently(lambda: write_whole(draft, copy, like=source))
+        rename(draft, target)
+    finally:
+        discard(draft)
 
 
-def recover_set(folder: Path, label: str, names: list[str]) -> None:
-    """Complete or undo a set that an earlier run was replacing when it died."""
-    if is_half_replaced(folder, label):
-        warn(f"an interrupted save in {folder} had written all its files; it is now completed")
-        _complete_set(folder, label, names)
-    elif _undo_set(folder, names):
-        warn(f"an interrupted save in {folder} was incomplete; the models from before it stay in use")
+def rename(source: Path, target: Path) -> None:
+    """Put `source` in the place of `target`, for good, waiting a while if another program has either open."""
+    with _made_writable(target):
+        _patiently(lambda: os.replace(source, target))
+    _sync_folder(target.parent)
 
 
-def is_half_replaced(folder: Path, label: str) -> bool:
-    return (folder / f"{label}.written").exists()
+def discard(path: Path) -> None:
+    """Remove a working file of ours. If that is not possible, it does no harm where it is."""
+    with suppress(OSError), _made_writable(path):
+        path.unlink()
 
 
-def _complete_set(folder: Path, label: str, names: list[str]) -> None:
-    for name in names:
-        if (folder / f"{name}.new").exists():
-            os.replace(folder / f"{name}.new", folder / name)
-    (folder / f"{label}.written").unlink()
+def rescue_name(path: Path) -> Path:
+    """A free name for a result that cannot go to `path`: m.rescued.nnw, m.rescued-2.nnw, and so on."""
+    rescue, numbers = path.with_stem(f"{path.stem}.rescued"), count(2)
+    while os.path.lexists(rescue):
+        rescue = path.with_stem(f"{path.stem}.rescued-{next(numbers)}")
+    return rescue
 
 
-def _undo_set(folder: Path, names: list[str]) -> bool:
-    leftovers = [folder / f"{name}.new" for name in names if (folder / f"{name}.new").exists()]
-    for leftover in leftovers:
-        leftover.unlink()
-    return bool(leftovers)
+def held_open(target: Path, rescue: Path) -> PermissionError:
+    return PermissionError(errno.EACCES, f"{HELD_OPEN}, so it is unchanged; the result is in {rescue}", str(target))
+
+
+def nothing_overwritten(error: OSError, target: Path) -> OSError:
+    """The same error with the path in it, which a failed write does not give."""
+    return OSError(error.errno, f"{error.strerror or error}; nothing was overwritten", str(target))
+
+
+def refuse_special_file(path: Path) -> None:
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "this is a folder; give a file name", str(path))
+    if path.exists() and not path.is_file():
+        raise OSError(errno.EINVAL, "this is a device or a pipe; give a file name", str(path))
 
 
 @contextmanager
 def locked(path: AnyPath) -> Iterator[None]:
     """Be the only run that writes `path`. The system frees the lock when its holder dies."""
-    import filelock  # slow to import, and most commands write nothing
+    import filelock  # It is slow to import, and most commands write nothing.
 
-    target = Path(os.path.realpath(path))
+    target = real(path)
     if not target.parent.is_dir():
         raise InputError(f"the folder {target.parent} does not exist")
-    if target.is_dir():
-        raise InputError(f"{target} is a folder; give a file name")
+    lock_file = beside(target, ".lock")
+    lock = filelock.FileLock(lock_file, timeout=0)
     try:
-        held = filelock.FileLock(beside(target, ".lock")).acquire(timeout=0)
+        while not lock.is_locked:
+            # The last holder may remove the file just as we lock it. A lock on a removed file would keep nobody out.
+            with open(lock_file, "ab") as opened:
+                lock.acquire()
+                if not _still_names(lock_file, opened):
+                    lock.release()
     except filelock.Timeout:
         raise InputError(f"another run is writing {target}; wait for it, or choose another file with -o") from None
-    with held:
-        for sibling in target.parent.iterdir():
-            middle = sibling.name.removeprefix(f"{target.name}.").removeprefix("bak.").removesuffix(".tmp")
-            if sibling.name.startswith(f"{target.name}.") and sibling.suffix == ".tmp" and middle.isdigit():
-                sibling.unlink()  # left by a run that was killed
+    try:
         yield
+    finally:
+        if sys.platform == "win32":  # Windows removes a file only when nobody, ourselves included, has it open.
+            lock.release()
+            discard(lock_file)
+        else:
+            discard(lock_file)
+            lock.release()
+
+
+def _still_names(path: Path, opened: BinaryIO) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(opened.fileno()))
+    except FileNotFoundError:
+        return False
+
+
+def _patiently(action: Callable[[], object]) -> None:
+    """Windows denies access to a file while another program, such as a virus scanner, has it open."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            action()
+            return
+        except PermissionError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.1)
+
+
+@contextmanager
+def _made_writable(path: Path) -> Iterator[None]:
+    """Windows neither replaces nor removes a read-only file. If the action fails, the file is read-only again."""
+    if sys.platform != "win32" or not path.exists() or os.access(path, os.W_OK):
+        yield
+        return
+    path.chmod(stat.S_IWRITE)
+    try:
+        yield
+    except OSError:
+        path.chmod(stat.S_IREAD)
+        raise
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows and some network drives cannot be asked to."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -7,7 +7,8 @@ from typing import Any
 
 from neuronet.errors import DeviceError, InputError, NeuroNetError, NonFiniteError
 from neuronet.format.bd import Trajectories
-from neuronet.format.files import beside, is_half_replaced
+from neuronet.format.file_set import is_half_replaced
+from neuronet.format.files import beside
 from neuronet.inspection import findings, trial
 from neuronet.inspection.findings import Broker, Finding
 from neuronet.market.states import BAR_FEATURES

@@ -15,7 +15,7 @@ from neuronet.inspection.trial import Trial
 from neuronet.model.nnw import Model
 from neuronet.network.net import CNet
 from neuronet.network.weights import learnt_by
-from neuronet.training.loop import read_log
+from neuronet.training.log import read_log
 
 MOST_CURVES = 4
 MOST_BINNED = 2**20  # values of one histogram; more are thinned out

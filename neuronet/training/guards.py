@@ -33,30 +33,34 @@ def guard_optimiser(net: CNet, name: str) -> None:
             raise InputError(f"{name}: {neuron} uses the optimiser {neuron.optimization.label}, which is not ported")
 
 
-def guard_clamp(net: CNet, name: str) -> None:
-    """One step under too small a MAX_WEIGHT ruins a model, so that must be the user's own choice."""
+def guard_clamp(net: CNet, name: str, cut_is_wanted: bool = False) -> None:
+    """One step under too small a MAX_WEIGHT ruins a model, so the user must have asked for it in so many words.
+
+    A value that stands in their library is not enough: the published one has MAX_WEIGHT=0.001.
+    """
     if not would_be_cut(net):
         return
     release = net.release
     cut = f"{name} has weights up to {largest_weight(net):.3g}, and MAX_WEIGHT={release.MAX_WEIGHT:g} would cut them"
-    if "MAX_WEIGHT" in release.chosen or is_untrained(net):
+    if cut_is_wanted or is_untrained(net):
         warn(f"{cut} at the first step")
-    else:
-        raise InputError(
-            f"{cut}; that value is only assumed, from release {release.name}.\n"
-            "Give the one it was trained with: --library FOLDER (your NeuroNet_DNG) or --set MAX_WEIGHT=VALUE."
-        )
+        return
+    source = "from your library" if "MAX_WEIGHT" in release.chosen else f"only assumed, from release {release.name}"
+    raise InputError(
+        f"{cut}; that value is {source}.\n"
+        "Give the one it was trained with, as --set MAX_WEIGHT=VALUE. To cut it all the same, add --force."
+    )
 
 
 def warn_of_cut(net: CNet) -> None:
-    """For a model that is sound as it stands, and that the next step in MetaTrader would ruin."""
+    """Warn of a model that is sound as it stands, but that the next training step in MetaTrader would ruin."""
     if would_be_cut(net):
         limit = f"MAX_WEIGHT={net.release.MAX_WEIGHT:g}"
         warn(f"the weights reach {largest_weight(net):.3g}: any further training under {limit} would cut them")
 
 
 def guard_decay(net: CNet, name: str) -> None:
-    """One release's BatchNorm takes l1 off its scale at each step, whatever lr is, and never adds to it."""
+    """Warn where BatchNorm learns: it takes l1 off its scale at each step, whatever lr is, and never adds to it."""
     if not (net.release.batchnorm_learns and (l1 := net.release.l1)):
         return
     for index, layer in enumerate(net.layers):

@@ -1,49 +1,41 @@
 """What every long run has: a progress bar, a log, checkpoints, and a clean stop on Ctrl-C."""
 
-import csv
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Protocol, Self
 
-import numpy as np
 from tqdm import tqdm
 
-from neuronet.errors import FormatError
-from neuronet.format.text import read_text
 from neuronet.network.net import CNet
+from neuronet.stopping import Stop
+from neuronet.training.log import Log
 
-LOG_COLUMNS = ("iteration", "seconds", "series", "value")
 LOOK_EVERY = 0.25  # seconds between looks at the device, each of which has to wait for it
 FEWEST_LOOKS = 50  # so that a short run has a curve too
 CHECKPOINT_EVERY = 180.0
 
 
 class Monitor:
-    """Shows and logs a run. Inside it, Ctrl-C only sets `interrupted`; a second one stops the program at once."""
+    """Shows and logs a run. Inside it, Ctrl-C and every other request to stop only set `interrupted`."""
 
     def __init__(self, total: int, log: Path | None, done: int = 0, visible: bool = True) -> None:
-        self.total, self.done, self.interrupted = total, done, False
-        self._log_path, self._visible, self._exits = log, visible, ExitStack()
+        self.total, self.done = total, done
+        self._log_path, self._visible = log, visible
+        self._stop, self._exits = Stop(), ExitStack()
 
     def __enter__(self) -> Self:
         self._started = time.perf_counter()
+        self._exits.enter_context(self._stop)
         self._log = None
         if self._log_path:
-            resumed = self.done > 0 and self._log_path.exists()
-            self._file = self._exits.enter_context(open(self._log_path, "a" if resumed else "w", newline=""))
-            self._log = csv.writer(self._file)
-            if not resumed:
-                self._log.writerow(LOG_COLUMNS)
+            self._log = Log(self._log_path, resume=self.done > 0)
+            self._exits.callback(self._log.close)
         pace = 0.2 if sys.stderr.isatty() else 10
         bar = tqdm(total=self.total, initial=self.done, mininterval=pace, ascii=True, disable=not self._visible)
         self._bar = self._exits.enter_context(bar)
-        if threading.current_thread() is threading.main_thread():
-            self._exits.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, self._interrupt))
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -57,33 +49,15 @@ class Monitor:
 
     def record(self, values: Mapping[str, float]) -> None:
         if self._log:
-            self._log.writerows(
-                (self.done, f"{self.seconds:.3f}", name, f"{value:.9g}") for name, value in values.items()
-            )
-            self._file.flush()
+            self._log.add((self.done, f"{self.seconds:.3f}", name, f"{value:.9g}") for name, value in values.items())
 
     @property
     def seconds(self) -> float:
         return time.perf_counter() - self._started
 
-    def _interrupt(self, *_: object) -> None:
-        if self.interrupted:
-            raise KeyboardInterrupt
-        self.interrupted = True
-
-
-def read_log(path: Path) -> dict[str, np.ndarray]:
-    """For each series of a Monitor's log, its rows of iteration and value."""
-    series: dict[str, list[tuple[float, float]]] = {}
-    lines = csv.reader(read_text(path).splitlines())
-    try:
-        if tuple(next(lines, ())) != LOG_COLUMNS:
-            raise ValueError(f"the header is not {','.join(LOG_COLUMNS)}")
-        for iteration, _, name, value in filter(None, lines):
-            series.setdefault(name, []).append((float(iteration), float(value)))
-    except (ValueError, csv.Error) as error:
-        raise FormatError(f"{path}: line {lines.line_num} is not of a training log: {error}") from None
-    return {name: np.array(points) for name, points in series.items()}
+    @property
+    def interrupted(self) -> bool:
+        return self._stop.requested
 
 
 class Job(Protocol):
@@ -107,7 +81,8 @@ def run(
             net.OpenCL.queue.flush()
         now = monitor.seconds
         ends = done == monitor.total or monitor.interrupted or (seconds is not None and now >= seconds)
-        if ends or now - looked >= LOOK_EVERY or (done - monitor.done) * FEWEST_LOOKS >= monitor.total:
+        curve_needs_point = (done - monitor.done) * FEWEST_LOOKS >= monitor.total
+        if ends or curve_needs_point or now - looked >= LOOK_EVERY:
             monitor.report(done, {name: net.getRecentAverageError() for name, net in job.learners.items()})
             looked = monitor.seconds
         if ends:
