@@ -19,10 +19,11 @@ DYING = """
 import os, sys
 from neuronet.cli.main import main
 from neuronet.format.fields import Numbers
-holder, name = {"write": (Numbers, "_build"), "sync": (os, "fsync"), "rename": (os, "replace")}[sys.argv[1]]
+holder, name = {"write": (Numbers, "_build"), "sync": (os, "fsync"), "rename": (os, "replace")}[sys.argv[1].split()[0]]
+ending = sys.argv[1].partition(" to ")[2] or ".nnw"
 real, calls = getattr(holder, name), []
 def dying(*args):
-    if name != "replace" or str(args[1]).endswith(".nnw"):
+    if name != "replace" or str(args[1]).endswith(ending):
         calls.append(1)
     if len(calls) == int(sys.argv[2]):
         os._exit(9)
@@ -43,7 +44,9 @@ def model(tmp_path):
     return tmp_path / "m.nnw"
 
 
-@pytest.mark.parametrize(("at", "call"), [("write", 5), ("sync", 1), ("sync", 2), ("sync", 4), ("rename", 1)])
+@pytest.mark.parametrize(
+    ("at", "call"), [("write", 5), ("sync", 1), ("rename to .orig", 1), ("rename to .bak.new", 1), ("rename", 1)]
+)
 def test_a_kill_during_a_save_leaves_the_old_model_and_no_lock(at, call, model, neuronet):
     before = model.read_bytes()
     kill(at, call, "edit", model, "--reinit", "all")
@@ -69,6 +72,36 @@ def test_the_next_study_completes_or_undoes_an_interrupted_set(at, call, complet
     assert not [*files.glob("*.new"), *files.glob("*.written")]
 
 
+@pytest.mark.parametrize("ending", [".bak.1", ".bak"])
+def test_a_kill_between_the_model_and_its_backup_loses_neither(ending, model, neuronet):
+    for _ in range(2):
+        neuronet("edit", model, "--reinit", "all")
+    before = snapshot(model.parent, "m.nnw*")
+    kill(f"rename to {ending}", 1, "edit", model, "--reinit", "all")
+    neuronet("edit", model, "--keep", 99, status=2)
+    after = snapshot(model.parent, "m.nnw*")
+    assert (after["m.nnw.bak"], after["m.nnw.bak.1"]) == (before["m.nnw"], before["m.nnw.bak"])
+
+
+def test_an_edit_after_an_interrupted_set_stays(neuronet, tmp_path):
+    files = expert_folder("samformer-study", tmp_path / "files")
+    kill("rename", 2, "study", "samformer", files, *STUDY)
+    assert "now completed" in neuronet("edit", files / "SAMformerAct.nnw", "--reinit", "all").err
+    edited = (files / "SAMformerAct.nnw").read_bytes()
+    neuronet("study", "samformer", files, *STUDY)
+    assert (files / "SAMformerAct.nnw.bak").read_bytes() == edited
+
+
+def test_another_programs_change_after_an_interrupted_set_stays(neuronet, tmp_path):
+    files = expert_folder("samformer-study", tmp_path / "files")
+    kill("rename", 2, "study", "samformer", files, *STUDY)
+    actor, waiting = files / "SAMformerAct.nnw", (files / "SAMformerAct.nnw.new").read_bytes()
+    load(actor).Save(actor, error=7)
+    assert "changed after an interrupted save" in neuronet("study", "samformer", files, *STUDY).err
+    assert load(files / "SAMformerAct.nnw.bak").header.error == 7
+    assert (files / "SAMformer.rescued" / actor.name).read_bytes() == waiting
+
+
 def test_a_real_write_failure_leaves_the_old_model(model):
     pytest.importorskip("resource")
     before = model.read_bytes()
@@ -81,7 +114,7 @@ sys.exit(main(sys.argv[1:]))
     model.with_name("more.json").write_text('[{"count": 9}]')
     command = ["edit", model, "--append", model.with_name("more.json")]
     done = subprocess.run([sys.executable, "-B", "-c", program, *command], capture_output=True, text=True)
-    assert done.returncode == 2 and "nothing was overwritten" in done.stderr
+    assert done.returncode == 2 and f"{model}: File too large; nothing was overwritten" in done.stderr
     assert model.read_bytes() == before and not list(model.parent.glob("*.tmp"))
 
 
@@ -98,7 +131,8 @@ def test_a_disk_that_fills_during_study_costs_no_model(room, refused, tmp_path, 
         synced.append(descriptor)
 
     monkeypatch.setattr(os, "fsync", fsync)
-    assert "overwritten" in refused("study", "samformer", files, *STUDY)
+    message = refused("study", "samformer", files, *STUDY)
+    assert str(files) in message and "nothing was overwritten" in message and not list(files.glob("*.bak"))
     assert snapshot(files) == before and not [*files.glob("*.new"), *files.glob("*.tmp"), *files.glob("*.written")]
 
 
@@ -118,14 +152,14 @@ def test_paths_with_spaces_and_other_letters(neuronet, linear_data, tmp_path):
     create(dense(4), dense(2), path=path)
     assert str(path) in neuronet("train", path, linear_data.rename(folder / "данные 1.npz")).out
     assert load(path).layers[1].t > 1
-    narrow = os.environ | {"PYTHONIOENCODING": "cp1252"}
-    assert (
-        subprocess.run([sys.executable, "-m", "neuronet", "check", folder], env=narrow, capture_output=True).returncode
-        == 0
-    )
+    narrow = os.environ | {"PYTHONIOENCODING": "" if sys.platform == "win32" else "cp1252"}
+    for name, status in ((path, 0), (folder / "нет.nnw", 2)):
+        command = [sys.executable, "-m", "neuronet", "edit", name, "--reinit", "all"]
+        done = subprocess.run(command, env=narrow, capture_output=True, encoding="utf-8")
+        assert done.returncode == status and str(name) in done.stdout + done.stderr
 
 
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="looks into /proc")
+@pytest.mark.skipif(not Path("/proc/self/maps").exists() or sys.platform == "win32", reason="looks into /proc")
 def test_no_file_is_open_or_mapped_when_it_is_replaced(neuronet, model, linear_data, tmp_path, monkeypatch):
     files, replaced, replace = expert_folder("samformer-study", tmp_path / "files"), [], os.replace
 

@@ -70,6 +70,7 @@ def new(args: Args) -> None:
         net = CNet(library.complete(release), args.seed)
         net.Create(descriptions)
         options.announce(net.release)
+        guards.guard_loadable(net, library.copy, args.force)
         save(net)
     _report_saved(net, args.output)
 
@@ -83,6 +84,7 @@ def edit(args: Args) -> None:
         model = read_model(args.model)
         net = library.open(args.model, model)
         options.announce(net.release)
+        known_obstacles = guards.load_obstacles(net, library.copy)
         if args.keep or args.append:
             editing.rebuild(net, args.keep or len(net.layers), read_descriptions(args.append) if args.append else [])
         if args.append and not library.named:
@@ -92,13 +94,15 @@ def edit(args: Args) -> None:
         for index in _layers(args.reset_optimiser, net):
             reset_optimiser(net, index)
         editing.set_frozen(net, _layers(args.freeze, net), _layers(args.unfreeze, net))
+        guards.guard_loadable(net, library.copy, args.force, known_obstacles)
         save(net)
     _report_saved(net, output)
 
 
 def convert(args: Args) -> None:
     """Rewrite a model for another release, if it computes the same there."""
-    output, target = args.output or args.model, Library(args).complete(RELEASES[args.to])
+    output, library = args.output or args.model, Library(args)
+    target = library.complete(RELEASES[args.to])
     with options.model_output(output, args.model, args.data, force=args.force) as save:
         net = CNet(RELEASES.get(args.release), device=args.device)
         net.Load(args.model)
@@ -108,6 +112,7 @@ def convert(args: Args) -> None:
         else:
             inputs = trial.made_up(net, TRIAL_ROWS)
         converted, gap = conversion.convert(net, target, inputs)
+        guards.guard_loadable(converted, library.copy, args.force)
         save(converted)
     print(f"on {inputs.origin}, no layer's output moves by more than {gap:.2g} of its largest")
     _report_saved(converted, output)

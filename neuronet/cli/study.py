@@ -108,6 +108,7 @@ def _open_models(
         warn(f"{paths[role].resolve()} does not exist, so a new {role} is created at the article's size{idle}")
         nets[role] = CNet(release, streams, args.device)
         nets[role].Create(ARCHITECTURES[f"{expert.prefix.lower()}-{role}"].layers(article))
+        guards.guard_loadable(nets[role], library.copy, args.force)
     return {role: nets[role] for role in expert.roles}, missing
 
 

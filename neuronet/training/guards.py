@@ -1,10 +1,14 @@
-"""What is looked at before a model is trained."""
+"""What is looked at before a model is trained or written."""
+
+from collections.abc import Collection
 
 import numpy as np
 
 from neuronet.errors import InputError, warn
-from neuronet.format.codes import Optimization
+from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
+from neuronet.library.copy import LibraryCopy
+from neuronet.model import nnw
 from neuronet.network.net import CNet
 from neuronet.network.weights import is_frozen, neurons, weights
 
@@ -50,6 +54,31 @@ def guard_clamp(net: CNet, name: str, cut_is_wanted: bool = False) -> None:
         f"{cut}; that value is {source}.\n"
         "Give the one it was trained with, as --set MAX_WEIGHT=VALUE. To cut it all the same, add --force."
     )
+
+
+def load_obstacles(net: CNet, copy: LibraryCopy | None) -> list[str]:
+    """Why the user's copy of the library would not load this network's file."""
+    if copy is None:
+        return []
+    model = nnw.as_read(net._model())
+    used: list[Type | Activation | Optimization] = []
+    for neuron in nnw.neurons(model.layers):
+        used += [neuron["type"], Activation(neuron["activation"]), Optimization(neuron["optimization"])]
+    return copy.obstacles(model.layout, used, [layer["type"] for layer in model.layers])
+
+
+def guard_loadable(net: CNet, copy: LibraryCopy | None, force: bool, known: Collection[str] = ()) -> None:
+    """An expert replaces a file that it cannot load by a random model, so we make no such file.
+
+    `known` are the obstacles that the model had when it came to us.
+    """
+    obstacles = [obstacle for obstacle in load_obstacles(net, copy) if obstacle not in known]
+    if copy is None or not obstacles:
+        return
+    problem = f"the library in {copy.folder} could not load the result: {'; '.join(obstacles)}"
+    if not force:
+        raise InputError(f"{problem}.\nNothing was written. If the model is meant for another library, add --force.")
+    warn(problem)
 
 
 def warn_of_cut(net: CNet) -> None:
