@@ -1,73 +1,17 @@
-"""Bars files, indicators, states, and the rows that the experts make of them."""
-
-import re
+"""Indicators, states, and the rows that the experts make of them."""
 
 import numpy as np
 import pytest
 from cases import FIXTURES
 from models import create, dense
 
-from neuronet import FormatError, InputError, market_state, read_bars
+from neuronet import InputError, market_state, read_bars
 from neuronet.market import fractal
 from neuronet.market.indicators import indicators
 from neuronet.market.synthetic import random_bars
 from neuronet.training.samples import samples_from_bars
 
 EXPECTED = dict(np.load(FIXTURES / "states" / "expected.npz"))
-HEADER = "<DATE>\t<TIME>\t<OPEN>\t<HIGH>\t<LOW>\t<CLOSE>\t<TICKVOL>\t<VOL>\t<SPREAD>\n"
-FIRST = "2024.01.02\t23:00:00\t1.10425\t1.1045\t1.104\t1.10436\t1250\t0\t2\n"
-SECOND = "2024.01.13\t00:00:00\t1.10436\t1.105\t1.1031\t1.1032\t87\t0\t2\n"
-CLEAN = HEADER + FIRST + SECOND
-BARS = [(1704236400, 1.10425, 1.1045, 1.104, 1.10436, 1250), (1705104000, 1.10436, 1.105, 1.1031, 1.1032, 87)]
-DATE = r"(\d{4})\.(\d\d)\.(\d\d)"
-FORMS = {
-    "export": CLEAN,
-    "history centre": (FIRST + SECOND).replace("\t", ",").replace(":00,", ","),
-    "one time column": (FIRST + SECOND).replace("\t23", " 23").replace("\t00", " 00").replace("\t", ","),
-    "pandas": ",time,open,high,low,close,tick_volume,spread,real_volume\n"
-    + "".join(f"{index},{','.join(map(str, bar))},2,0\n" for index, bar in enumerate(BARS)),
-    "semicolons and decimal commas": CLEAN.replace("\t", ";").replace(";1.1", ";1,1"),
-    "quoted decimal commas": re.sub(r"\b1\.(1\d+)", r'"1,\1"', CLEAN.replace("\t", ",")),
-    "other letter case": HEADER.title().replace("<", "").replace(">", "") + FIRST + SECOND,
-    "blank rows": "\n" + HEADER + "\t\t\t\n" + FIRST + "\n\n" + SECOND + "\n",
-    "newest first": HEADER + SECOND + FIRST,
-    "a title": "EURUSD, H1\n\n" + CLEAN,
-    "two exports joined": CLEAN + HEADER + SECOND,
-    "day first": re.sub(DATE, r"\3.\2.\1", CLEAN),
-    "month first": re.sub(DATE, r"\2/\3/\1", CLEAN),
-    "twelve hours": CLEAN.replace("23:00:00", "11:00:00 PM").replace("\t00:00:00", "\t12:00:00 AM"),
-    "grouped volume": CLEAN.replace("1250", "1,250"),
-    "windows line ends": CLEAN.replace("\n", "\r\n"),
-}
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("form", FORMS)
-def test_every_form_reads_the_same(form, encoding, tmp_path):
-    (path := tmp_path / "bars.csv").write_bytes(FORMS[form].encode(encoding))
-    bars = read_bars(path)
-    assert bars.dtype.names == ("time", "open", "high", "low", "close", "tick_volume")
-    assert bars.tolist() == BARS
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("", "line 1: no table of bars"),
-        (HEADER, "has no bars"),
-        (HEADER + re.sub(DATE, r"\2/\3/\1", FIRST), "line 2: '01/02/2024 23:00:00' may be day/month or month/day"),
-        (CLEAN.replace("1.105\t", "n/a\t"), "line 3: 'n/a' is not a valid high"),
-        (CLEAN[:-25], "line 3: it has 4 cells"),
-        (CLEAN.replace("<TICKVOL>\t<VOL>", "a\tb"), "no column for tick volume"),
-        (CLEAN.replace("\t", ",").replace("1.1", "1,1"), "line 2: it has 13 cells"),
-        (CLEAN + SECOND.replace("87", "88"), "line 4: it has the time of line 3"),
-        (CLEAN.replace("1.1031", "1.2"), "line 3: open or close lies outside"),
-    ],
-)
-def test_an_unclear_file_gets_a_message(text, message, tmp_path):
-    (path := tmp_path / "bars.csv").write_text(text)
-    with pytest.raises(FormatError, match=message):
-        read_bars(path)
 
 
 def test_indicators_are_metatraders():

@@ -52,7 +52,7 @@ class Score:
     def add(self, outputs: np.ndarray, targets: np.ndarray) -> None:
         for choice, strength, (buy, sell, _) in zip(outputs.argmax(1), outputs.max(1), targets.tolist(), strict=True):
             if choice != NEITHER and 0.05 <= abs(strength) < 1.05:
-                # The expert negates a sell's strength, and then reads every positive signal as a buy.
+                # A sell is a negative signal, and only a positive signal on a buy bar is a hit.
                 signal = strength if choice == BUY else -strength
                 percent = 100 if buy and signal > 0 else 0
                 self.hits += (percent - self.hits) / SMOOTHING

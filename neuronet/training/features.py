@@ -1,4 +1,4 @@
-"""How many features of each bar a model takes. A file stores only the number of inputs, so this has to be worked out."""
+"""How many features of each bar a model takes. Its file stores only the number of inputs."""
 
 from neuronet.errors import InputError, warn
 from neuronet.format.codes import Type
