@@ -1,16 +1,60 @@
-// The kernels of neuronet. A rewrite: never copy this file over MetaTrader's NeuroNet.cl.
+// The kernels of neuronet. They are a rewrite: never copy this file over MetaTrader's NeuroNet.cl.
 //
-// A KERNEL works on the items [task.first, task.last) with one whole work-group. All of them are launched through
-// Run, at the end of this file, so that one launch can serve many. The host reads each signature:
-//   - the first word says how items may be shared out among work-groups (ELEMENTS, COLUMNS or ROWS);
-//   - a buffer is `const` exactly when the kernel does not write it. The order of launches rests on that;
-//   - BY(n) after a buffer promises that item i touches only its i-th n elements, if the items cover it exactly.
-// Every result is overwritten unless its comment says otherwise, and every sum has a fixed order.
+// SECTIONS. After the machinery, each family of neuronet/layers/ has a section of the same name.
 //
-// The backward kernels are the original's, and are not the gradients of the forward ones.
+//   Machinery   build defines and types; loops; single numbers; optimisers; work for a whole group; the entry point;
+//               moving and counting
+//   base        element by element; normalising; the error; dense layers; pooling; convolution; patching; batch
+//               normalisation; VAE; SoftMax; attention; cross-attention; relative attention; neural ODE; Conformer
+//   policy      quantiles, soft actor-critic and ensembles
+//   vision      layers that came from work on graphs, images and video
+//   forecast    forecasting of time series
+//   relative    relative attention over motifs and scales, and diffusion
+//   sequence    state spaces, pyramids and trajectories
+//   points      point clouds
+//   masks       masked attention
+//
+// HOW A KERNEL RUNS. A layer calls a kernel over a number of items. The host cuts them into tasks, and gives each task
+// to one work-group, which does the items from task.first up to but not including task.last. The work-items of a group
+// are called lanes. On a GPU there are 64, 128 or 256 of them, and on a CPU there is one. Every launch goes through
+// the one entry point, Run, so that it can serve many calls.
+//
+// RULES FOR WRITING A KERNEL
+//
+//  1. Begin it with `KERNEL Name(SHARING, ...) {`, and say in a comment what one item is. SHARING is one of:
+//       ELEMENTS  each lane takes items of its own. Loop with EACH_ELEMENT(i).
+//       COLUMNS   the same, for items that are a matrix's columns, which are best taken many at a time.
+//       ROWS      all lanes work on one item together. Loop with EACH_ROW(i), and inside that with EACH(j, count).
+//     Never use get_global_id and its kin.
+//  2. A parameter is a buffer (`global real *name`, or of another type), or an int, uint, long, float or real. There
+//     may be 28, of which a long counts twice. The host reads the signature, and refuses one that it cannot read.
+//  3. A buffer is `const` exactly when the kernel does not write it. The order of launches rests on that.
+//  4. BY(n) after a buffer's name promises that item i touches only the i-th n elements of it. This lets the host run
+//     the next call in the same launch. n is a number or an integer parameter. When in doubt, leave it out.
+//  5. Tasks run in any order, and at the same time. No item may read or write what another item writes, and the result
+//     must not depend on how the items are cut into tasks. Use no atomics: every sum has a fixed order.
+//  6. Put SYNC between one lane's write and another lane's read. All lanes must reach each SYNC, and so each group_sum,
+//     group_max, row_dots, column_dots and multiply: none of these may stand inside EACH or EACH_ELEMENT.
+//  7. The only local memory is task.shared, which holds at least 3072 reals. The routines of rule 6 overwrite it.
+//  8. Compute in `real`, and write a literal as REAL(0.5). A bare 0.5 is a double, which many GPUs lack. Do not rely on
+//     denormal numbers, which a device may treat as zero.
+//  9. Pass results through `checked`, so that an infinity or a NaN is reported with the name of its layer.
+// 10. A kernel overwrites its results, unless its comment says otherwise. A backward kernel does what the original's
+//     does, which is often not the gradient of the forward one.
+// 11. The layer states the cost of an item, in multiply-adds. The host keeps launches short by it, but cannot cut an
+//     item. So no item should grow with the product of all of a layer's sizes.
+// 12. The compiler is sent only the definitions whose names a kernel mentions, directly or through others. So give
+//     each function, macro and type a name that no other section uses, and keep braces balanced within each branch of
+//     an #if. Mark a small helper INLINE, and a large one ROUTINE.
+//
+// `python tools/oclgrind.py PATTERN` finds races and accesses out of bounds, on the cases whose names match.
+
+// =====================================================================================================================
+// MACHINERY
+// =====================================================================================================================
 
 // ---------------------------------------------------------------------------------------------------------------------
-// Build defines: the fields of Release. The defaults are those of 2024-11.
+// Build defines and types. The host replaces these values by those of the release. The ones here are those of 2024-11.
 
 // How a gradient passes back through tanh and the sigmoid.
 #define PLAIN 0     // the slope as it is
@@ -24,7 +68,6 @@
 #define CLAMPED_TARGET 1
 #define SCALED_BY_ERROR 2
 
-#ifndef FLOAT64
 #define FLOAT64 0
 #define DENSE_SLOPE PLAIN
 #define CONV_SLOPE PLAIN
@@ -42,12 +85,9 @@
 #define SOFTMAX_DIVIDES_BY_LARGEST 0  // where the largest input would be subtracted
 #define SCORE_OVERFLOW_IS_ZERO 1      // in Attention
 #define CROSS_KEYS_FOLD 0             // in CrossAttention's sums, key 64 + k counts as key k
-#endif
 
 // Work-items in a group: 1 on a CPU, where vectors do the work, and 64, 128 or 256 on a GPU.
-#ifndef LANES
 #define LANES 1
-#endif
 
 #if FLOAT64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -59,8 +99,8 @@ typedef long word;
 #define as_real as_double
 #define REAL(x) x
 #define REAL_MAX DBL_MAX
-#define SHARED 4096  // reals of local memory
-#define DEPTH 32     // of one pass over a tile
+#define SHARED 3072  // reals of local memory. A device may have only 32 KiB, of which its driver needs some.
+#define DEPTH 32     // how many terms of each result `multiply` sums in one pass over a tile
 #else
 typedef float real;
 typedef float4 real4;
@@ -97,8 +137,14 @@ typedef struct {
 #define COLUMNS const Task task   // likewise, and a task should be wide
 #define ROWS const Task task      // all lanes work on each item in turn
 
-// On a GPU, small code is fast code here: most of it runs once a launch. And a lane waits for each read that it uses,
-// so SUM_OVER issues eight before it adds any.
+// ---------------------------------------------------------------------------------------------------------------------
+// Loops
+//
+// On a GPU most of this code runs once in a launch, so fetching it takes longer than running it. Loops are therefore
+// not unrolled there, and large routines are not inlined. A lane also stalls when it uses a value that it has only
+// just asked for, so SUM_OVER and IN_BATCHES ask for several before they use any.
+
+// SUM_OVER adds `term` to `sum` for i = from, from + step, and so on below `to`, all in one lane.
 #if LANES == 1
 #define LANE 0
 #define SYNC
@@ -117,13 +163,15 @@ typedef struct {
   }
 #endif
 
+// EACH_OF and EACH share a range out among the lanes.
 #if LANES == 1
 #define EACH_OF(i, from, to) for (int i = from; i < (to); i++)
 #else
 #define EACH_OF(i, from, to) _Pragma("nounroll") for (int i = (from) + LANE; i < (to); i += LANES)
 #endif
 #define EACH(i, count) EACH_OF(i, 0, count)
-// For each i below `count`: `type value = read`, then the statement. A lane reads six values before it uses any.
+
+// Like EACH(i, count) { type value = read; statement; }, but a lane reads six values before it uses any.
 #define IN_BATCHES(i, count, type, value, read, statement)                      \
   _Pragma("nounroll") for (int batch = LANE; batch < (count); batch += 6 * LANES) { \
     type ahead[6];                                                              \
@@ -137,6 +185,8 @@ typedef struct {
       if (i < (count)) statement;                                               \
     }                                                                           \
   }
+
+// The items of the task: shared out among the lanes, or taken in turn by all of them.
 #define EACH_ELEMENT(i) EACH_OF(i, task.first, task.last)
 #define EACH_ROW(i) _Pragma("nounroll") for (int i = task.first; i < task.last; i++)
 
@@ -145,6 +195,7 @@ typedef struct {
 
 INLINE int is_finite(real x) { return fabs(x) <= REAL_MAX; }
 
+// Returns x, and notes a fault if it is not finite.
 INLINE real checked(const Task task, real x) {
   *task.unsound |= !is_finite(x);
   return x;
@@ -158,6 +209,7 @@ ROUTINE real sigmoid(real x) { return 1 / (1 + exp(-within(x, -20, 20))); }
 
 INLINE real leaky(real x) { return x * REAL(0.01) > x ? x * REAL(0.01) : x; }
 
+// The activations that are not made of straight lines.
 ROUTINE real curved(real x, int activation) {
   if (activation == TANH) return tanh(x);
   if (activation == SOFTPLUS) return x >= 20 ? ONE : x <= -20 ? ZERO : log(1 + exp(x));
@@ -182,7 +234,8 @@ INLINE real clipped(const Task task, real gradient) {
   return within(checked(task, gradient), -task.constants.max_grad, task.constants.max_grad);
 }
 
-// Adding the output and taking it away again erases small gradients. Trained models depend on that rounding.
+// Passes a gradient back through an activation whose output was `out`. The original adds the output, clamps the sum and
+// subtracts the output again. That rounds small gradients to zero, and trained models depend on it.
 INLINE real deactivate(const Task task, real gradient, real out, int activation, int style) {
   checked(task, gradient);
   if ((activation == TANH || activation == SIGMOID) && !(style == CAPPED && gradient == 0)) {
@@ -207,6 +260,7 @@ typedef struct {
   real value, first, second;
 } Weight;
 
+// The weight after a step, within MAX_WEIGHT. A step of zero leaves a larger weight alone, unless `clamps_idle`.
 INLINE real moved(const Constants c, real weight, real delta, int clamps_idle) {
   return clamps_idle || fabs(delta) > 0 ? within(weight + delta, -c.max_weight, c.max_weight) : weight;
 }
@@ -243,8 +297,9 @@ INLINE void momentum_at(const Task task, global real *weights, global real *delt
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
-// Work that a whole group does together. Each of these returns with its results visible to all lanes.
+// Work for a whole group. All lanes must call these together.
 
+// The sum of every lane's x, or the largest of them. Every lane gets the result.
 ROUTINE real group_total(local real *part, real x, int largest) {
 #if LANES > 1
   local real *sixteenth = part + LANES;
@@ -266,7 +321,8 @@ INLINE real group_sum(const Task task, real x) { return group_total(task.shared,
 
 INLINE real group_max(const Task task, real x) { return group_total(task.shared, x, 1); }
 
-// dest[r] = matrix[r, :length] . x, plus matrix[r, length] if biased.
+// A matrix times a vector: dest[r] is the dot product of x with the first `length` elements of row r. If `biased`, the
+// row's next element is added. Rows are `stride` apart. Afterwards all lanes can read `dest`.
 ROUTINE void row_dots(local real *shared, global real *dest, global const real *matrix, int stride,
                       global const real *x, int rows, int length, int biased) {
 #if LANES == 1
@@ -291,7 +347,8 @@ ROUTINE void row_dots(local real *shared, global real *dest, global const real *
     }
   }
 #else
-  // A team of lanes walks along four rows at once.
+  // The lanes form teams, which are larger for long or few rows. A team walks along four rows at once, and leaves its
+  // members' partial sums in local memory. Then one lane for each row adds those up.
   int shift = length < 32 ? 3 : 4;
   while ((1 << shift) < min(length / 4, length < 2048 ? 64 : LANES) && (rows << shift) < 4 * LANES) shift++;
   const int team = 1 << shift, member = LANE & (team - 1), most = SHARED / (team + 1) & ~3;
@@ -330,11 +387,13 @@ ROUTINE void row_dots(local real *shared, global real *dest, global const real *
 #endif
 }
 
+// Where a row of the matrix starts. See DENSE_GRADIENT_SKEWED.
 INLINE int row_start(int row, int stride, int skewed) {
   return skewed ? (row & ~3) * stride + (row & 3) : row * stride;
 }
 
-// dest[c] = sum over r of factors[r * spacing] * matrix[r, c].
+// A vector times a matrix: dest[c] is the sum over r of factors[r * spacing] * matrix[r, c]. Afterwards all lanes can
+// read `dest`.
 ROUTINE void column_dots(local real *shared, global real *dest, global const real *matrix, int stride,
                         global const real *factors, int spacing, int rows, int columns, int skewed) {
 #if LANES == 1
@@ -359,7 +418,8 @@ ROUTINE void column_dots(local real *shared, global real *dest, global const rea
       for (int j = 0; j < 4; j++) dest[at] += factor[j] * line[j][at];
   }
 #else
-  // The lanes form a block `width` columns wide; each of its slices takes every n-th row.
+  // The lanes are split into `slices` sets of `width`, one lane for each column. The sets take the rows in turn, and
+  // the first set then adds up the sums of all.
   int shift = 3;
   while ((1 << shift) < min(columns, LANES)) shift++;
   const int width = 1 << shift, slices = LANES >> shift;
@@ -430,8 +490,8 @@ INLINE Tile tile_number(int number, int rows, int columns) {
 #define PITCH (TILE + 4)
 #define FETCHES (TILE * DEPTH / LANES)
 
-// A lane's share of a factor's TILE x DEPTH blocks: FETCHES evenly spaced elements of each, chosen so that
-// neighbouring lanes read neighbouring memory.
+// A factor is copied to local memory in blocks of TILE x DEPTH. This is one lane's share of each block: FETCHES
+// elements, from (i, k) in steps of (down, on). They are chosen so that neighbouring lanes read neighbouring memory.
 typedef struct {
   global const real *at;
   int i, k, down, on, along;
@@ -445,6 +505,7 @@ INLINE Share share_of(const Factor f, int first) {
   return made;
 }
 
+// Reads a lane's share of the block that starts at k = `from`. Elements outside the factor become ones.
 INLINE void fetch(real *values, const Share s, int across, int count, int from, int depth, int all_ones) {
   const int inside = s.i >= count || from + s.k >= depth ? 0
                      : s.on ? (depth - from - s.k - 1) / (LANES / TILE) + 1
@@ -454,13 +515,14 @@ INLINE void fetch(real *values, const Share s, int across, int count, int from, 
   for (int j = 0; j < FETCHES; j++) values[j] = j < read ? s.at[from * s.along + j * step] : ONE;
 }
 
+// Writes what `fetch` has read into the block in local memory.
 INLINE void stage(local real *block, const real *values, const Share s) {
 #pragma unroll
   for (int j = 0; j < FETCHES; j++) block[s.k * PITCH + s.i + j * (s.on * PITCH + s.down)] = values[j];
 }
 #endif
 
-// `multiply` with its structures spelt out, so that they travel in registers.
+// The body of `multiply`. It takes the structures' members one by one, because a GPU passes structures through memory.
 ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int columns, global const real *a_at,
                             int a_across, int a_along, global const real *b_at, int b_across, int b_along, int depth,
                             int ones) {
@@ -528,6 +590,8 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
     }
   }
   SYNC;
+#if SHARED >= LANES / 64 * TILE * TILE
+  // Each set of lanes leaves its tile of sums in local memory, and all lanes add the tiles up.
 #pragma unroll
   for (int j = 0; j < 4; j++) ((local real4 *)(shared + (slice * TILE + 4 * down + j) * TILE))[across] = sums[j];
   SYNC;
@@ -536,11 +600,29 @@ ROUTINE void multiply_spelt(local real *shared, int top, int left, int rows, int
     for (int other = 1; other < slices; other++) sum += shared[other * TILE * TILE + cell];
     shared[cell] = sum;
   }
+#else
+  // There is room for one tile less. So the first set keeps its sums, and adds those of the others to them.
+  local real4 *own = (local real4 *)(shared + 4 * down * TILE) + across;
+  if (slice > 0) {
+#pragma unroll
+    for (int j = 0; j < 4; j++) own[((slice - 1) * TILE + j) * TILE / 4] = sums[j];
+  }
+  SYNC;
+  if (slice == 0) {
+#pragma unroll
+    for (int j = 0; j < 4; j++) {
+      for (int other = 0; other < slices - 1; other++) sums[j] += own[(other * TILE + j) * TILE / 4];
+      own[j * TILE / 4] = sums[j];
+    }
+  }
+  SYNC;
+#endif
 #endif
 }
 
-// Leaves a(row, :) . b(column, :) in local memory, for EACH_RESULT.
-// Column `ones` of b is all ones, which needs b.across to be 1; -1 for none.
+// One tile of a matrix product. For each row and column of the tile, it leaves the sum over k below `depth` of
+// a(row, k) * b(column, k) in local memory, where EACH_RESULT finds it. To serve a bias, b(ones, k) counts as 1 and is
+// not read; that needs b.across to be 1. Pass -1 for no such column.
 INLINE void multiply(local real *shared, const Tile t, const Factor a, const Factor b, int depth, int ones) {
   multiply_spelt(shared, t.top, t.left, t.rows, t.columns, a.at, a.across, a.along, b.at, b.across, b.along, depth,
                  ones);
@@ -553,7 +635,85 @@ INLINE void adam_on_tile(const Task task, const Tile tile, global real *restrict
 }
 
 // ---------------------------------------------------------------------------------------------------------------------
+// The entry point
+//
+// All buffers lie in one block, `memory`. Each work-group looks up its task in the table: a chain of calls, and which
+// share of their items is its own. A call's row holds its kernel's case, its site (the layer, for reporting a fault),
+// its items, the items of one task, and then the arguments. The first word of `memory` keeps the first faulty site.
+
+#define TASK_WORDS 4
+#define CALL_WORDS 32
+#define BUFFER(offset) (memory + (size_t)(offset) * 128)
+
+// For each kernel of a program, the host writes a RUNNER, which calls it with the arguments in `call` and returns
+// whether it met a fault, and adds a CASE to CASES. A CPU's compiler takes far longer over one large function than
+// over many small ones, so runners are not inlined there.
+#if LANES == 1
+#define RUNNER_KIND static __attribute__((noinline))
+#else
+#define RUNNER_KIND INLINE
+#endif
+#define RUNNER(name, kernel_call)                                                             \
+  RUNNER_KIND int name(global char *memory, global const word *call, int first, int last,     \
+                       local real *SHARED_POINTER, const Constants constants) {               \
+    int unsound = 0;                                                                          \
+    const Task task = {first, last, shared, &unsound, constants};                             \
+    kernel_call;                                                                              \
+    return unsound;                                                                           \
+  }
+#define CASE(number, runner) \
+  case number: unsound = runner(memory, call, first, last, (local real *)shared, constants); break;
+#define CASES
+
+// On a CPU the host supplies the local memory: PoCL crashes when a local array reaches a function that is not inlined.
+#if LANES == 1
+#define SHARED_POINTER restrict shared
+#define SHARED_PARAMETER , local real4 *shared
+#define SHARED_ARRAY
+#else
+#define SHARED_POINTER shared
+#define SHARED_PARAMETER
+#define SHARED_ARRAY local real4 shared[SHARED / 4]
+#endif
+
+kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void Run(global char *memory,
+                                                                   global const word *restrict table,
+                                                                   const Constants constants SHARED_PARAMETER) {
+  SHARED_ARRAY;
+  global const word *entry = table + (get_global_offset(0) / LANES + get_group_id(0)) * TASK_WORDS;
+  global const word *call = table + entry[0];
+  const int calls = entry[1], share = entry[2];
+#pragma nounroll
+  for (int done = 0; done < calls; done++, call += CALL_WORDS) {
+    const int first = share * call[3], last = min(call[2], first + call[3]);
+    int unsound = 0;
+    switch (call[0]) { CASES }
+    if (unsound) atomic_cmpxchg((global int *)memory, 0, (int)call[1]);
+    SYNC;
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
 // Moving and counting
+
+// Item: an element of `out`.
+KERNEL Fill(ELEMENTS, global real *out BY(1), real value) {
+  EACH_ELEMENT(i) out[i] = value;
+}
+
+// Item: an element of both buffers.
+KERNEL Copy(ELEMENTS, global const real *in BY(1), global real *out BY(1)) {
+  EACH_ELEMENT(i) out[i] = in[i];
+}
+
+// Item: an element of both buffers, which exchange their contents.
+KERNEL Swap(ELEMENTS, global real *a BY(1), global real *b BY(1)) {
+  EACH_ELEMENT(i) {
+    const real kept = a[i];
+    a[i] = b[i];
+    b[i] = kept;
+  }
+}
 
 // Item: a value that the host has sent.
 KERNEL Receive(ELEMENTS, global real *target, global const real *inbox, int start) {
@@ -583,7 +743,7 @@ KERNEL Stream(ELEMENTS, global real4 *values) {
   IN_BATCHES(i, task.last - task.first, real4, value, values[task.first + i], values[task.first + i] = -value);
 }
 
-// b^t, rounded as if it had been computed exactly: 1 - b2^t has few digits to lose.
+// b to the power t, for b near 1. Adam subtracts this from 1, which would magnify the few wrong bits that pow may have.
 INLINE real power(real b, real t) { return 1 + expm1(t * log1p(b - 1)); }
 
 // One item. Gives Adam's rate for step t[0], and counts the step.
@@ -595,8 +755,12 @@ KERNEL NextStep(ELEMENTS, global uint *t, global real *rate, int corrected) {
   t[0]++;
 }
 
+// =====================================================================================================================
+// FAMILY base
+// =====================================================================================================================
+
 // ---------------------------------------------------------------------------------------------------------------------
-// Element by element
+// Element by element. Item: an element.
 
 KERNEL SumMatrix(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *out BY(1),
                  real multiplier) {
@@ -633,7 +797,8 @@ KERNEL Normalize(ROWS, global const real *a BY(dimension), global const real *b 
     global const real4 *a4 = (global const real4 *)a + from / 4, *b4 = (global const real4 *)b + from / 4;
     global real4 *out4 = (global real4 *)out + from / 4;
 
-    // Each lane measures its values from the first of them, which keeps the squares small.
+    // Each lane sums its values as distances from the first of them. That keeps the squares small, so that the variance
+    // loses no digits. The row is read four values at a time where it is aligned, and the rest one by one.
     const int own = min(from + (fours ? 4 * LANE : LANE), to - 1);
     const real origin = own < summed ? (a[own] + b[own]) * multiplier : out[own];
     real4 sums = 0, squares = 0;
@@ -658,7 +823,8 @@ KERNEL Normalize(ROWS, global const real *a BY(dimension), global const real *b 
 // ---------------------------------------------------------------------------------------------------------------------
 // The error and the last layer's gradient
 
-// One item. errors is (this sample's, the running one); the latter moves, and count[0] grows, only if `averaged`.
+// One item. errors[0] becomes this sample's error. If `averaged`, it joins the running average in errors[1], and
+// count[0], the number of samples in that average, grows.
 // With heads > 0 the error is SoftMax's cross-entropy.
 KERNEL CalcError(ROWS, global const real *target, global const real *out, global real *errors, global int *count,
                  int total, int heads, int averaged) {
@@ -677,7 +843,7 @@ KERNEL CalcError(ROWS, global const real *target, global const real *out, global
   errors[1] += (error - errors[1]) / count[0];
 }
 
-// Item: an output. `target` may be `gradient`.
+// Item: an output. `target` and `gradient` may be the same buffer.
 KERNEL CalcOutputGradient(ELEMENTS, global const real *target BY(1), global const real *out BY(1),
                           global real *gradient BY(1), global const real *error, int activation) {
   EACH_ELEMENT(i) {
@@ -746,7 +912,9 @@ KERNEL UpdateWeightsAdam(ELEMENTS, global real *restrict weights, global const r
     if (with_bias && bias < task.last) adam_at(task, weights, first, second, bias, g, step, DENSE_ADAM_DECAYS);
   }
 #else
-  // A lane reads a batch of fours before it uses any, which keeps enough bytes in flight. Tasks start at a four.
+  // Weights are read four at a time, which is possible because a task's first item is a multiple of four. A lane asks
+  // for BATCH such fours before it uses any, which keeps the memory busy. `wanted` has a bit for each of those weights
+  // that is to be updated.
   enum { BATCH = FLOAT64 ? 2 : 4 };
   typedef union {
     real4 all;
@@ -893,8 +1061,8 @@ ROUTINE int carry_and_activate(local real *shared, global real *sums, int units,
   return unsound;
 }
 
-// Item: a unit of a variable. A window that the input cuts short takes the next weight for its bias.
-// `own` is the window if the windows are aligned, and otherwise 0.
+// Item: a unit of a variable. Where the input ends inside a window, the first weight left over serves as the bias.
+// `own` is only for BY: it is `window` if the windows cover the input exactly once, and otherwise 0.
 KERNEL FeedForwardConv(ROWS, global const real *weights, global const real *in BY(own), global real *out BY(filters),
                        int inputs, int step, int window, int filters, int units, int activation, int own) {
   EACH_ROW(i) {
@@ -922,7 +1090,8 @@ KERNEL CarryConv(ROWS, global real *out, int filters, int units, int activation)
     *task.unsound |= carry_and_activate(task.shared, out + 4 * i * filters, min(4, units - 4 * i), filters, activation);
 }
 
-// Item: an input of a variable. Past the last unit the original's columns slip; a filter they would leave is skipped.
+// Item: an input of a variable. For inputs near the end, whose later windows do not exist, the original takes the
+// weights of the wrong columns, and so does this. It stops at a filter whose column would lie outside the weights.
 KERNEL CalcHiddenGradientConv(ELEMENTS, global const real *weights, global const real *out_g, global const real *in,
                               global real *in_g, int inputs, int step, int window, int filters, int units,
                               int activation) {
@@ -1172,7 +1341,8 @@ KERNEL UpdateBatchOptionsMomentum(ELEMENTS, global real *options, global const i
   }
 }
 
-// Item: a neuron. Here the same slip spares beta. A step of 0 / 0 is skipped, and is no fault.
+// Item: a neuron. The original has the same inverted test here, but only for gamma: beta does take its step.
+// A step of 0 / 0 is skipped, and is no fault.
 KERNEL UpdateBatchOptionsAdam(ELEMENTS, global real *options, global const real *out_g, global const int *count,
                               int size, int neurons) {
   const Constants c = task.constants;
@@ -1284,7 +1454,7 @@ KERNEL AttentionOut(ROWS, global const real *queries, global const real *keys, g
 
 INLINE real score_slope(real score) { return score == 0 || score == 1 ? REAL(1e-4) : score * (1 - score); }
 
-// `pulls` is scratch, units x 2 x units. The gradient counts `share` times, and results stay within +-limit.
+// `pulls` is scratch, units x 2 x units. Results are multiplied by `share`, and then kept within +-limit.
 KERNEL AttentionInsideGradients(ROWS, global const real *queries, global real *queries_g BY(width),
                                 global const real *keys, global real *keys_g BY(width), global const real *values,
                                 global real *values_g BY(width), global const real *scores, global const real *out_g,
@@ -1469,7 +1639,8 @@ KERNEL MatMultGrad(ELEMENTS, global const real *a, global real *a_g, global cons
 
 #define OVER(a, b) (REAL(a) / b)
 constant real STAGE_TIME[6] = {0, REAL(0.2), REAL(0.3), REAL(0.8), OVER(8.0, 9), 1};
-// The last row is the solution. The method has 44/45 where the original has 1.
+// Row s says how much of each earlier slope goes into stage s, and the last row gives the solution. The fourth row
+// starts with 1, as in the original; the published method has 44/45 there.
 constant real STAGE_MIX[7][6] = {
     {0},
     {REAL(0.2)},
@@ -1549,7 +1720,8 @@ KERNEL FeedForwardNODEFNarrow(ROWS, global const real *in, global const real *to
     }
   }
 #else
-  // A lane holds one slice of an output's weights. As the owner of one value of a row, it also sums the slices.
+  // The weights of output d are cut into SLICES, and each lane keeps one slice in its registers. For every row the lane
+  // leaves its part of the output in local memory. It then adds up the parts of output d for its OWNED rows.
   enum { SLICES = LANES / NARROW, SPAN = NARROW / SLICES, OWNED = NARROW_ROWS / SLICES };
   const int d = LANE % NARROW, slice = LANE / NARROW;
   local real *values = task.shared, *parts = values + NARROW_ROWS * NARROW, *slopes = parts + NARROW_ROWS * LANES;
@@ -1703,7 +1875,30 @@ INLINE int part_start(int pair, int part, int heads, int width) {
   return ((pair / heads * 3 + part) * heads + pair % heads) * width;
 }
 
-// Item: TILE queries of a pair. scores = softmax((q . dk + dq . k) / sqrt(width)); `totals` gets each row's divisor.
+// All scores of a row are often so small that they are denormal, and the original's result then depends on their few
+// digits. A device may treat such numbers as zero. So this gives exp(x) times LIFT, which is never denormal, rounded as
+// exp(x) itself would be: to a whole multiple of the smallest denormal number. LIFT cancels in the softmax.
+#if FLOAT64
+#define LIFT REAL(0x1p64)
+#define LOG_SMALLEST_NORMAL REAL(-708.39641)
+#define LIFTED_DENORMAL REAL(0x1p-1010)  // the smallest denormal number, times LIFT
+#define DENORMAL_ROOT REAL(0x1p537)      // 1 / (DENORMAL_ROOT^2 * DENORMAL_REST) is the smallest denormal number
+#define DENORMAL_REST 1
+#else
+#define LIFT REAL(0x1p32)
+#define LOG_SMALLEST_NORMAL REAL(-87.3365)
+#define LIFTED_DENORMAL REAL(0x1p-117)
+#define DENORMAL_ROOT REAL(0x1p74)
+#define DENORMAL_REST 2
+#endif
+INLINE real lifted_exp(real x) {
+  const int denormal = x < LOG_SMALLEST_NORMAL;
+  const real result = exp(denormal ? x / 2 : x), root = result * DENORMAL_ROOT;
+  return denormal ? rint(root * root * DENORMAL_REST) * LIFTED_DENORMAL : result * LIFT;
+}
+
+// Item: TILE queries of a pair. scores = softmax((q . dk + dq . k) / sqrt(width)).
+// `totals` gets each row's divisor, times LIFT.
 // No maximum is subtracted, so all of a row can underflow, which is common in the article's encoder.
 // Such a row is zeros here. In the original it is NaNs, which the next convolution turns into zeros.
 KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv, global real *scores,
@@ -1719,7 +1914,7 @@ KERNEL FeedForwardContAtt(ROWS, global const real *qkv, global const real *dqkv,
                factor((n % 2 ? qkv : dqkv) + keys, line, 1), width, -1);
       EACH_RESULT(tile, {
         global real *score = own + row * score_line + column;
-        *score = n % 2 ? exp(fmin(checked(task, *score + product) / sqrt((real)width), REAL(30.0))) : product;
+        *score = n % 2 ? lifted_exp(fmin(checked(task, *score + product) / sqrt((real)width), REAL(30.0))) : product;
       });
     }
     SYNC;
@@ -1811,31 +2006,30 @@ KERNEL HiddenGradientContAtt(ROWS, global const real *qkv, global real *qkv_g, g
   }
 }
 
-// ---------------------------------------------------------------------------------------------------------------------
-// The entry point. All buffers lie in `memory`, whose first word is the fault. Each work-group finds its task in the
-// table: a chain of calls, and which share of their items is its own. The host supplies a case for each KERNEL.
+// =====================================================================================================================
+// FAMILY policy
+// =====================================================================================================================
 
-#ifndef CASES
-#define CASES
-#endif
-#define TASK_WORDS 4
-#define CALL_WORDS 24
-#define BUFFER(offset) (memory + (size_t)(offset) * 128)
+// =====================================================================================================================
+// FAMILY vision
+// =====================================================================================================================
 
-kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void Run(global char *memory,
-                                                                   global const word *restrict table,
-                                                                   const Constants constants) {
-  local real4 shared[SHARED / 4];
-  global const word *entry = table + (get_global_offset(0) / LANES + get_group_id(0)) * TASK_WORDS;
-  global const word *call = table + entry[0];
-  const int calls = entry[1], share = entry[2];
-#pragma nounroll
-  for (int done = 0; done < calls; done++, call += CALL_WORDS) {
-    const int first = share * call[3], last = min(call[2], first + call[3]);
-    int unsound = 0;
-    const Task task = {first, last, (local real *)shared, &unsound, constants};
-    switch (call[0]) { CASES }
-    if (unsound) atomic_cmpxchg((global int *)memory, 0, (int)call[1]);  // only the first fault is kept
-    SYNC;
-  }
-}
+// =====================================================================================================================
+// FAMILY forecast
+// =====================================================================================================================
+
+// =====================================================================================================================
+// FAMILY relative
+// =====================================================================================================================
+
+// =====================================================================================================================
+// FAMILY sequence
+// =====================================================================================================================
+
+// =====================================================================================================================
+// FAMILY points
+// =====================================================================================================================
+
+// =====================================================================================================================
+// FAMILY masks
+// =====================================================================================================================

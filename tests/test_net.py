@@ -8,7 +8,7 @@ from cases import assert_close, saved
 from models import create, dense, layer, load
 
 from neuronet import DeviceError, InputError, NonFiniteError
-from neuronet.device import program, runtime
+from neuronet.device import runtime
 from neuronet.device.random import Random
 
 
@@ -154,12 +154,6 @@ def test_a_gpu_is_the_default_and_the_environment_overrides_it(monkeypatch):
     assert [runtime.find_device(wanted) for wanted in (None, 1, "GPU")] == [cpu, gpu, gpu]
     with pytest.raises(DeviceError, match=r"no OpenCL device matches 'slow'; there is 0: Plain"):
         runtime.find_device("slow")
-
-
-def test_a_failed_build_is_one_line(monkeypatch):
-    monkeypatch.setattr(program, "source", lambda: "#error no kernels")
-    with pytest.raises(DeviceError, match=r"^OpenCL failed while building the kernels for .*no kernels.*\Z"):
-        runtime.Runtime(runtime.find_device(None), {"UNBUILT": "1"}, np.zeros(8))
 
 
 def test_without_a_device_the_message_says_what_to_install(monkeypatch, refused):

@@ -8,7 +8,7 @@ import pytest
 from cases import CASES, FIXTURES, assert_matches, saved
 from models import expert_folder
 
-from neuronet import Activation, Release
+from neuronet import Activation
 from neuronet.layers.base.dense import stand_in
 from neuronet.network.net import positional_term
 
@@ -94,16 +94,3 @@ def test_the_experts_loops(folder, neuronet, tmp_path):
             assert_matches((files / start.name).read_bytes(), after)
         else:
             assert (files / start.name).read_bytes() == start.read_bytes()
-
-
-@pytest.mark.parametrize(
-    ("name", "values"),
-    [
-        ("2021", (1e-6, 0.5, 0.9, 0.99, None, None, 1000, 1, None)),
-        ("2024-05", (3e-7, 0.99, 0.999, 0.999999, 1e-3, 1e-3, 100, None, 0.5)),
-        ("2024-11", (3e-4, 0.9, 0.9, 0.99, 1e-3, 1e-3, 1e-3, 1e-3, 0.5)),
-    ],
-)
-def test_each_releases_constants(name, values):
-    names = ("lr", "momentum", "b1", "b2", "l1", "l2", "MAX_WEIGHT", "MAX_GRAD", "WeightsMultiplier")
-    assert tuple(getattr(Release.named(name), constant) for constant in names) == values

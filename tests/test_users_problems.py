@@ -12,7 +12,7 @@ from cases import FIXTURES, Case, assert_close
 from models import create, dense, expert_folder, layer, load
 
 from neuronet import CNet, DeviceError, FormatError, InputError, NeuroNetWarning, Release, Trajectories
-from neuronet.device import program, runtime
+from neuronet.device import program, runtime, source
 from neuronet.format.bd import step_type
 from neuronet.training.log import read_log
 
@@ -47,10 +47,10 @@ def test_a_float64_model_is_recognised_and_converted(neuronet):
 
 def test_float32_releases_need_no_float64_and_others_name_a_device_that_has_it(monkeypatch):
     queue = create(dense(1), dense(1)).OpenCL.queue
-    poisoned = "".join(f"#define double{width} no_float64\n" for width in ("", 4, 8, 16)) + program.source()
-    options = [f"-D{name}={value}" for name, value in queue.release.defines().items()]
-    assert runtime._cl().Program(runtime._context(queue.runtime.device), poisoned).build([*options, "-w"]).Run
-    code = re.sub(r"//.*|REAL\([^)]*\)|OVER\([^)]*\)", "", program.kernel_text())
+    poisoned = "".join(f"#define double{width} no_float64\n" for width in ("", 4, 8, 16))
+    poisoned += program.source(list(program.kernels().values()), queue.release.defines())
+    assert runtime._cl().Program(runtime._context(queue.runtime.device), poisoned).compile(["-w", "-cl-opt-disable"])
+    code = re.sub(r"//.*|REAL\([^)]*\)|OVER\([^)]*\)", "", source.library_text())
     assert not re.findall(r"\b\d+\.\d*|\b\d+e-?\d+", code)  # a literal outside REAL would be a double
 
     able = dataclasses.replace(queue.runtime.device, index=1, name="Able", is_gpu=False, has_float64=True)

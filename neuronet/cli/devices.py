@@ -1,10 +1,13 @@
 """`devices` and `bench`."""
 
+import logging
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 from typing import Any
+
+from tqdm import tqdm
 
 from neuronet.cli import options
 from neuronet.cli.options import Args, ranged
@@ -21,6 +24,20 @@ net.Create([CLayerDescription(count=1)] * 2)
 net.feedForward([0])
 net.getResults()
 """
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), sys.stderr)
+
+
+_NOTES = _Notes()
+
+
+def announce_builds() -> None:
+    """From now on, say on stderr when kernels are being built."""
+    runtime.log.setLevel(logging.INFO)
+    runtime.log.addHandler(_NOTES)
 
 
 def add_commands(commands: Any) -> None:

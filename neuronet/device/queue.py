@@ -3,14 +3,15 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from neuronet.device import program
 from neuronet.device.buffer import Storage
+from neuronet.device.kernels import ALIGNMENT
+from neuronet.device.plan import Plan, lay_out
 from neuronet.device.runtime import Runtime, find_device
-from neuronet.device.schedule import Call, Chain, schedule
+from neuronet.device.schedule import Call, schedule
 from neuronet.errors import InputError, NonFiniteError
 from neuronet.release import Release
 
@@ -18,24 +19,16 @@ Draw = Callable[[], np.ndarray]
 
 MOST_PENDING = 64  # passes that wait on the host
 MOST_PLANS = 64
-TASK_WORDS = 4  # a task in the table: where its calls start, how many there are, its number, and padding
 
 
 @dataclass(eq=False)
 class Recording:
-    """The calls of one pass, and the source of each value that it takes from the host. None: the caller."""
+    """The calls of one pass. For each Receive among them, `sources` has what draws its values, or None if the
+    caller of `replay` supplies them."""
 
     calls: list[Call] = field(default_factory=list)
     sources: list[Draw | None] = field(default_factory=list)
     reusable: bool = True
-
-
-class Plan(NamedTuple):
-    """A run of recordings, scheduled and stored on the device."""
-
-    waves: list[list[Chain]]
-    table: Any
-    grids: list[tuple[tuple[int], tuple[int]]]
 
 
 Observer = Callable[[Plan, list[Any]], None]
@@ -47,9 +40,12 @@ class Queue:
     def __init__(self, release: Release, device: str | int | None) -> None:
         self.release, self.device = release, device
         self.real = np.dtype(release.layout.real)
-        self.successor: Queue | None = None
+        self.successor: Queue | None = None  # the queue that this one has been merged into
+        self.recorded = True  # False runs the layers' methods again in every pass
         self.packed = True  # False launches each call on its own
         self.observer: Observer | None = None  # sees each plan as it is launched
+        self._together = False  # whether each plan gets one program for all its kernels
+        self._spread_launches = 0
         self._runtime: Runtime | None = None
         self._recordings: dict[Hashable, Recording] = {}
         self._open: Recording | None = None
@@ -60,7 +56,7 @@ class Queue:
         self._owned: list[Storage] = []
         self._used = 0
         self._inbox = Storage(0, self.real)
-        self._fault = Storage(1, np.int32)  # the first site that computed a non-finite value; at offset 0
+        self._fault = Storage(1, np.int32)  # at offset 0: the first site that computed a non-finite value
 
     @property
     def runtime(self) -> Runtime:
@@ -73,6 +69,8 @@ class Queue:
 
     def add(self, call: Call, source: Draw | None = None) -> None:
         """Record a call or, outside a recording, queue it."""
+        if call.kernel.name != "Receive":  # whose last arguments are added when it is planned
+            call.check_arguments()
         for storage in call.arguments:
             if isinstance(storage, Storage) and storage.owner is not self:
                 if storage.owner is not None:
@@ -90,17 +88,33 @@ class Queue:
         """Queue what `steps` enqueues. It runs only the first time that `key` is seen; `values` are not copied."""
         if (recording := self._recordings.get(key)) is None:
             _ = self.runtime
-            recording = self._open = Recording()
+            recording = self._open = Recording(reusable=self.recorded)
             try:
                 steps()
             finally:
                 self._open = None
-            self._recordings[key] = recording
+            if self.recorded:
+                self._recordings[key] = recording
         self._play(recording, values)
 
     def forget(self) -> None:
         """Drop the recordings, after a change that they have frozen."""
         self._recordings.clear()
+
+    def run_plainly(self) -> None:
+        """From now on, run the layers' methods in every pass and launch each call on its own.
+
+        This is slow, and is what replaying and packing must agree with, bit for bit.
+        """
+        self.flush()
+        self.recorded = self.packed = False
+        self._recordings.clear()
+        self._plans.clear()
+
+    def build_together(self) -> None:
+        """From now on, give each plan a single program, which takes the fewest launches. A long run comes to this."""
+        self._together = True
+        self._plans.clear()
 
     def time_launches(self, observer: Observer) -> None:
         """From now on, launch each call on its own and show the observer its timed event."""
@@ -131,7 +145,11 @@ class Queue:
         values, self._pending, self._values = self._values, [], []
         if values:
             self.runtime.write(self._inbox.offset or 0, np.concatenate(values, dtype=self.real))
-        events = self.runtime.launch(plan.table, plan.grids)
+        events = plan.send()
+        if plan.is_spread and self.packed:
+            self._spread_launches += len(plan.launches)
+            if self._spread_launches > self.runtime.preset.patience:
+                self.build_together()
         if self.observer:
             self.observer(plan, events)
 
@@ -169,6 +187,8 @@ class Queue:
             if storage.offset is not None:
                 storage.host, storage.offset = moves.read(storage), None
             storage.owner = None
+        if not moves.recorded:
+            stays.run_plainly()
         moves.successor, moves._runtime = stays, None
         moves._plans.clear()
 
@@ -178,50 +198,21 @@ class Queue:
         for storage in storages:
             if storage.offset is None and storage not in offsets:
                 offsets[storage] = end
-                end += storage.nbytes + -storage.nbytes % program.ALIGNMENT
-        runtime.reserve(end)
+                end += storage.nbytes + -storage.nbytes % ALIGNMENT
+        runtime.reserve(end, keep=self._used)
         self._used = end
         for storage, offset in offsets.items():
             runtime.write(offset, storage.on_host())
             storage.host, storage.offset = None, offset
 
     def _plan(self, calls: list[Call]) -> Plan:
+        runtime = self.runtime
+        programs = runtime.programs({call.kernel for call in calls}, self._together)
         calls = self._address_inbox(calls)
         self._place(storage for call in calls for storage in call.arguments if isinstance(storage, Storage))
-        preset = self.runtime.preset
-        waves = schedule(calls, preset, self.packed)
-        chains = [chain for wave in waves for chain in wave]
-
-        # The table: the tasks of each wave in turn, then the calls of each chain.
-        word = np.dtype(f"<i{self.real.itemsize}")
-        tasks = np.zeros((sum(chain.tasks for chain in chains), TASK_WORDS), word)
-        rows = np.zeros((len(calls), program.CALL_WORDS), word)
-        task = row = 0
-        for chain in chains:
-            tasks[task : task + chain.tasks, :2] = tasks.size + row * program.CALL_WORDS, len(chain.calls)
-            tasks[task : task + chain.tasks, 2] = np.arange(chain.tasks)
-            task += chain.tasks
-            for call in chain.calls:
-                site = self._sites.setdefault(call.site, len(self._sites) + 1)
-                words = [
-                    call.kernel.number,
-                    site,
-                    call.items,
-                    chain.items_per_task(call, preset),
-                    *self._words(call, word),
-                ]
-                rows[row, : len(words)] = words
-                row += 1
-        sizes = [sum(chain.tasks for chain in wave) * preset.lanes for wave in waves]
-        grids = [((size,), (int(end) - size,)) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
-        return Plan(waves, self.runtime.table(np.concatenate([tasks.ravel(), rows.ravel()])), grids)
-
-    def _words(self, call: Call, word: np.dtype) -> Iterable[int]:
-        for argument, parameter in zip(call.arguments, call.kernel.parameters, strict=True):
-            if isinstance(argument, Storage):
-                yield (argument.offset or 0) // program.ALIGNMENT
-            else:
-                yield int(np.array(argument, self.real).view(word) if parameter.ctype == "real" else argument)
+        waves = schedule(calls, runtime.preset, programs, self.packed)
+        table, launches = lay_out(waves, programs, runtime.preset, self.real, self._sites)
+        return Plan(waves, launches, runtime.sender(table, launches), is_spread=len(set(programs.values())) > 1)
 
     def _address_inbox(self, calls: list[Call]) -> list[Call]:
         """All values from the host arrive in one block. Tell each Receive where its own are."""

@@ -32,10 +32,15 @@ class Random:
     """MathRand after MathSrand(seed), and the xorshift generator that the 2024 releases seed from it."""
 
     def __init__(self, seed: int, xorshift: bool) -> None:
+        self.MathSrand(seed)
+        self._xorshift = _Stream(self._more_xorshift)
+        # Only a release that has the xorshift generator spends four draws on seeding it.
+        self._words = (self._rand.take(4) if xorshift else self._rand.peek(4)).copy()
+
+    def MathSrand(self, seed: int) -> None:
+        """Restart MathRand. The xorshift generator goes on as it was."""
         self._state = seed % 2**32
         self._rand = _Stream(self._more_rand)
-        self._xorshift = _Stream(self._more_xorshift)
-        self._words = (self._rand.take if xorshift else self._rand.peek)(4).copy()
 
     def MathRand(self, count: int) -> np.ndarray:
         """Integers from 0 to 32767."""
@@ -112,7 +117,10 @@ def _advance(states: np.ndarray) -> np.ndarray:
 
 @functools.cache
 def _leap(doubling: int) -> np.ndarray:
-    """What _LANE x 2^doubling steps make of each of the 128 one-bit states. Xorshift is linear, so that is all."""
+    """What _LANE x 2^doubling steps make of each of the 128 states that have a single bit set.
+
+    Xorshift is linear, so any other state becomes the exclusive or of what its bits become. `_apply` works that out.
+    """
     if doubling:
         return _apply(_leap(doubling - 1), _leap(doubling - 1))
     one_bit = np.packbits(np.eye(128, dtype=np.uint8), axis=1).view(np.uint32)

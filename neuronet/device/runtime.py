@@ -1,17 +1,22 @@
 """OpenCL itself: finding a device, building the kernels, memory and launches. Only this module calls pyopencl."""
 
 import functools
+import logging
 import os
+import re
+import threading
 import warnings
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from neuronet.device import program
+from neuronet.device.kernels import TASK_WORDS, Kernel
+from neuronet.device.plan import Launch
+from neuronet.device.program import Defines, Program, Shelf, source
 from neuronet.device.schedule import Preset, preset_for
 from neuronet.errors import DeviceError
 
@@ -20,13 +25,24 @@ HOW_TO_INSTALL = (
     'On Linux, install that driver, or run  pip install ".[cpu]"  in the neuronet folder.'
 )
 
-NVIDIA_REGISTERS = 128  # a work-item; left alone, the compiler takes so many that only one group fits a core
+NVIDIA_REGISTERS = 128  # for each work-item; left alone, the compiler takes so many that only one group fits a core
+CPU_SHARED_BYTES = 2**15  # at least SHARED reals; see Run in NeuroNet.cl
+CONSTANTS = 8  # the members of Constants in NeuroNet.cl
+QUIET_SECONDS = 0.4  # a program that takes longer than this is being compiled, not fetched from a cache
+CHUNK = 2**25  # bytes that move at a time when the block of memory grows
+
+log = logging.getLogger("neuronet.device")  # says at level INFO what is being built
 
 
 @functools.cache
 def _cl() -> Any:
-    import pyopencl  # only when a device is wanted: files open without one
-
+    try:
+        import pyopencl  # only when a device is wanted: files open without one
+    except (ImportError, OSError) as error:
+        raise DeviceError(
+            f"pyopencl cannot be loaded ({' '.join(str(error).split())}). Run  pip install --force-reinstall pyopencl  "
+            "and, on Windows, install Microsoft's Visual C++ Redistributable and your graphics card's driver."
+        ) from error
     _register_cpu_extra()
     return pyopencl
 
@@ -90,7 +106,7 @@ def find_device(wanted: str | int | None, float64: bool = False) -> Device:
     if not devices():
         raise DeviceError(f"no OpenCL device was found. {HOW_TO_INSTALL}")
     key = str(os.environ.get("NEURONET_DEVICE", "") if wanted is None else wanted).lower()
-    if key.isdigit():
+    if re.fullmatch("[0-9]{1,9}", key):
         matches = [device for device in devices() if device.index == int(key)]
     elif key in ("cpu", "gpu"):
         matches = [device for device in devices() if device.is_gpu == (key == "gpu")]
@@ -122,50 +138,143 @@ def _context(device: Device) -> Any:
     return _cl().Context([device.handle])
 
 
+class _GroupTooLarge(Exception):
+    """The device cannot run a program in groups as large as it was built for. The argument is its limit."""
+
+
+class Builder:
+    """Builds programs for one device, and keeps them."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.preset = preset_for(device.is_gpu, device.largest_group)
+        self._shelf = Shelf(self._build)
+
+    def programs(self, kernels: Iterable[Kernel], defines: Defines, together: bool) -> dict[Kernel, Program]:
+        """A program for each kernel. This may change the preset to one with smaller groups."""
+        kernels = list(kernels)
+        try:
+            return self._shelf.serve(kernels, {**defines, "LANES": str(self.preset.lanes)}, together)
+        except _GroupTooLarge as limit:
+            self.preset = preset_for(self.device.is_gpu, limit.args[0])
+            return self.programs(kernels, defines, together)
+
+    def entry(self, built: Any, constants: np.ndarray) -> Any:
+        """A program's Run, which has yet to be given its memory and its table."""
+        entry = _cl().Kernel(built, "Run")
+        entry.set_arg(2, constants)
+        if self.preset.lanes == 1:
+            entry.set_arg(3, _cl().LocalMemory(CPU_SHARED_BYTES))
+        return entry
+
+    def _build(self, kernels: Sequence[Kernel], defines: Defines) -> Any:
+        names = ", ".join(kernel.name for kernel in kernels[:3])
+        if len(kernels) > 3:
+            names += f" and {len(kernels) - 3} more"
+        notice = f"building kernels for {self.device.name} ({names}); later runs will find them ready"
+        timer = threading.Timer(QUIET_SECONDS, log.info, [notice])
+        timer.start()
+        try:
+            with _translated(f"building the kernels for {self.device.name}"):
+                try:
+                    built = self._compile(source(kernels, defines))
+                except _cl().Error:
+                    # Once more, so that the compiler's message gives a line of NeuroNet.cl.
+                    built = self._compile(source(kernels, defines, numbered=True))
+                self._try_out(built, np.float64 if defines["FLOAT64"] == "1" else np.float32)
+        finally:
+            timer.cancel()
+        return built
+
+    def _compile(self, text: str) -> Any:
+        cl, options = _cl(), ["-w"]
+        if "cl_nv_compiler_options" in self.device.handle.extensions:
+            options.append(f"-cl-nv-maxrregcount={NVIDIA_REGISTERS}")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cl.CompilerWarning)  # some runtimes report their progress this way
+            return cl.Program(_context(self.device), text).build(options)
+
+    def _try_out(self, built: Any, real: type) -> None:
+        """Launch a task that has no calls. PoCL does half of its compiling at the first launch."""
+        cl, context, group = _cl(), _context(self.device), (self.preset.lanes,)
+        entry = self.entry(built, np.zeros(CONSTANTS, real))
+        limit = entry.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device.handle)
+        if limit < self.preset.lanes:
+            raise _GroupTooLarge(limit)
+        memory, table = (_constant_buffer(context, np.zeros(2 * TASK_WORDS, np.int64)) for _ in range(2))
+        entry.set_arg(0, memory)
+        entry.set_arg(1, table)
+        queue = cl.CommandQueue(context)
+        cl.enqueue_nd_range_kernel(queue, entry, group, group, global_work_offset=group)
+        queue.finish()
+
+
 @functools.cache
-def _build(device: Device, options: tuple[str, ...], largest_group: int) -> tuple[Any, Preset]:
-    cl, preset = _cl(), preset_for(device.is_gpu, largest_group)
-    tuning = [f"-DLANES={preset.lanes}", "-w"]
-    if "cl_nv_compiler_options" in device.handle.extensions:
-        tuning.append(f"-cl-nv-maxrregcount={NVIDIA_REGISTERS}")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", cl.CompilerWarning)  # some runtimes report their progress this way
-        built = cl.Program(_context(device), program.source()).build([*options, *tuning])
-    limit = cl.Kernel(built, "Run").get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device.handle)
-    return (built, preset) if limit >= preset.lanes else _build(device, options, limit)
+def builder_for(device: Device) -> Builder:
+    return Builder(device)
+
+
+def _constant_buffer(context: Any, values: np.ndarray) -> Any:
+    cl = _cl()
+    return cl.Buffer(context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=values)
 
 
 class Runtime:
-    """One command queue, one block of device memory, and the entry point of NeuroNet.cl bound to it."""
+    """One command queue, one block of device memory, and the entry points of the programs that work on it."""
 
-    def __init__(self, device: Device, defines: dict[str, str], constants: np.ndarray) -> None:
-        cl = _cl()
-        self.device = device
-        with _translated(f"building the kernels for {device.name}"):
+    def __init__(self, device: Device, defines: Defines, constants: np.ndarray) -> None:
+        self.device, self._defines, self._constants = device, defines, constants
+        self._builder = builder_for(device)
+        with _translated(f"opening {device.name}"):
             self._context = _context(device)
-            options = tuple(f"-D{name}={value}" for name, value in defines.items())
-            built, self.preset = _build(device, options, device.largest_group)
-            self._entry = cl.Kernel(built, "Run")
-            self._entry.set_arg(2, constants)
-            self._queue = cl.CommandQueue(self._context)
+            self._queue = _cl().CommandQueue(self._context)
+        self._entries: dict[Program, Any] = {}
         self._memory: Any = None
         self._capacity = 0
         self._writes: deque[Any] = deque()
 
-    def reserve(self, nbytes: int) -> None:
-        """Make the block at least this large, keeping what it holds."""
+    @property
+    def preset(self) -> Preset:
+        return self._builder.preset
+
+    def programs(self, kernels: Iterable[Kernel], together: bool) -> dict[Kernel, Program]:
+        return self._builder.programs(kernels, self._defines, together)
+
+    def reserve(self, nbytes: int, keep: int) -> None:
+        """Make the block at least this large, keeping its first `keep` bytes.
+
+        They wait on the host meanwhile, so that the device never has to hold the old block and the new one at once.
+        """
         if nbytes <= self._capacity:
             return
         if nbytes > self.device.largest_buffer:
             need, limit = nbytes / 2**30, self.device.largest_buffer / 2**30
             raise DeviceError(f"the model needs {need:.1f} GiB in one block; {self.device.name} gives {limit:.1f} GiB")
-        cl, capacity = _cl(), min(nbytes + 2**18, self.device.largest_buffer)
+        kept = {offset: np.empty(min(CHUNK, keep - offset), np.uint8) for offset in range(0, keep, CHUNK)}
+        for offset in kept:
+            self.read(offset, kept[offset])
+        old_capacity = self._capacity
+        try:
+            # With room to spare, so that the small buffers which come later do not move everything again.
+            self._allocate(min(nbytes + nbytes // 8 + 2**18, self.device.largest_buffer), kept)
+        except DeviceError:
+            if old_capacity:  # the network can still be saved
+                self._allocate(old_capacity, kept)
+            raise
+
+    def _allocate(self, capacity: int, contents: dict[int, np.ndarray]) -> None:
+        """Replace the block. Each chunk is dropped from `contents` once it has been written."""
+        cl = _cl()
         with _translated(f"allocating {capacity / 2**20:.0f} MiB"):
-            memory = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, capacity)
-            if self._capacity:
-                cl.enqueue_copy(self._queue, memory, self._memory, byte_count=self._capacity).wait()
-        self._memory, self._capacity = memory, capacity
-        self._entry.set_arg(0, memory)
+            if self._memory is not None:
+                self._queue.finish()
+                self._memory.release()
+            self._memory, self._capacity = None, 0
+            self._memory = cl.Buffer(self._context, cl.mem_flags.READ_WRITE, capacity)
+            for offset in list(contents):  # some drivers allocate only now, at the first use
+                cl.enqueue_copy(self._queue, self._memory, contents[offset], dst_offset=offset)
+                del contents[offset]
+        self._capacity = capacity
 
     def write(self, offset: int, values: np.ndarray) -> None:
         """Does not wait, so `values` must not change afterwards. Only a few writes run ahead of the device."""
@@ -181,19 +290,39 @@ class Runtime:
             _cl().enqueue_copy(self._queue, values, self._memory, src_offset=offset)
         self._writes.clear()
 
-    def table(self, words: np.ndarray) -> Any:
-        cl = _cl()
+    def sender(self, words: np.ndarray, launches: Sequence[Launch]) -> Callable[[], list[Any]]:
+        """Store a table on the device. The result makes these launches on it, and returns their events."""
+        enqueue, lanes = _cl().enqueue_nd_range_kernel, self.preset.lanes
         with _translated("storing a step"):
-            return cl.Buffer(self._context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=words)
+            table = _constant_buffer(self._context, words)
+            entries = {program: self._entry(program) for program in {launch.program for launch in launches}}
+        # A driver may hand the GPU all launches between two flushes as one piece, so the bound holds for those too.
+        batches: list[list[tuple[Any, ...]]] = []
+        room = 0
+        for launch in launches:
+            if launch.work > room:
+                batches.append([])
+                room = self.preset.most_work
+            batches[-1].append((entries[launch.program], (launch.tasks * lanes,), (lanes,), (launch.first * lanes,)))
+            room -= launch.work
 
-    def launch(self, table: Any, grids: Sequence[tuple[tuple[int], tuple[int]]]) -> list[Any]:
-        """Launch the entry point once for each (size, offset), all on one table."""
-        enqueue, queue, entry, group = _cl().enqueue_nd_range_kernel, self._queue, self._entry, (self.preset.lanes,)
-        with _translated("launching kernels"):
-            entry.set_arg(1, table)
-            events = [enqueue(queue, entry, size, group, offset) for size, offset in grids]
-            queue.flush()
-        return events
+        def send() -> list[Any]:
+            events, queue = [], self._queue
+            with _translated("launching kernels"):
+                for entry in entries.values():
+                    entry.set_arg(0, self._memory)
+                    entry.set_arg(1, table)
+                for batch in batches:
+                    events += [enqueue(queue, entry, size, group, offset) for entry, size, group, offset in batch]
+                    queue.flush()
+            return events
+
+        return send
+
+    def _entry(self, program: Program) -> Any:
+        if program not in self._entries:
+            self._entries[program] = self._builder.entry(program.built, self._constants)
+        return self._entries[program]
 
     def start_timing(self) -> None:
         cl = _cl()

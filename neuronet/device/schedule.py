@@ -1,32 +1,40 @@
 """Packing a step's kernel calls into few launches.
 
-At batch size 1 most kernels finish sooner than a launch can be made. So calls that do not depend on each other
-share a launch, a *wave*; and a run of small calls that do is given to the same work-groups, as a
-*chain*, provided that no group needs what another has computed.
+At batch size 1 most kernels finish sooner than a launch can be made, so one launch serves many calls:
+
+- A *task* is what one work-group does: its share of the items of one call, or of several calls in turn.
+- A *chain* is a run of small calls that depend on each other and are given to the same tasks. That is possible when
+  no task needs what another task has computed, for work-groups cannot wait for each other.
+- A *wave* holds chains that do not depend on each other. It normally takes one launch.
+
 The result is, bit for bit, that of launching each call on its own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from neuronet.device.buffer import Storage
-from neuronet.device.program import Kernel
+from neuronet.device.kernels import Kernel
 
 
 class Preset(NamedTuple):
     """How work is cut up for a kind of device. Amounts of work are in multiply-adds, roughly."""
 
     lanes: int  # work-items in a group
-    alone: int  # a call of no more work than this goes to one group
-    grain: int  # otherwise, the work of one task
-    columns: int  # a COLUMNS task is a multiple of this wide
-    most_tasks: int
+    alone: int  # a call with no more work than this is one task
+    grain: int  # a larger call is cut into tasks of at least this much work
+    columns: int  # a task of a COLUMNS kernel takes a multiple of this many items
+    most_tasks: int  # of one call in one launch
     longest_chain: int  # in calls; a wave lasts as long as its slowest chain
+    patience: int  # after this many launches of work that is spread over several programs, it is built as one
+    # Of one launch. Windows resets a GPU that drives a display when a launch takes 2 s. This much takes half of that
+    # at a billion multiply-adds a second, which is far below the speed of an integrated GPU.
+    most_work: int = 2**30
 
 
-CPU = Preset(lanes=1, alone=2**18, grain=2**17, columns=1024, most_tasks=128, longest_chain=64)
-GPU = Preset(lanes=256, alone=36_000, grain=8192, columns=16, most_tasks=264, longest_chain=12)
+CPU = Preset(lanes=1, alone=2**18, grain=2**17, columns=1024, most_tasks=128, longest_chain=64, patience=500_000)
+GPU = Preset(lanes=256, alone=36_000, grain=8192, columns=16, most_tasks=264, longest_chain=12, patience=1000)
 
 
 def preset_for(is_gpu: bool, largest_group: int) -> Preset:
@@ -45,27 +53,47 @@ class Call:
     arguments: tuple[Storage | float, ...]
     site: str
 
+    @property
+    def work(self) -> int:
+        return int(self.items) * int(self.cost)
+
+    def check_arguments(self) -> None:
+        """A number in the place of a buffer would be taken for an address."""
+        name, parameters = self.kernel.name, self.kernel.parameters
+        if len(self.arguments) != len(parameters):
+            raise TypeError(f"{name} takes {len(parameters)} arguments, not {len(self.arguments)}")
+        for argument, parameter in zip(self.arguments, parameters, strict=True):
+            if isinstance(argument, Storage) != parameter.is_buffer:
+                raise TypeError(f"{parameter.name} of {name} must be a {'buffer' if parameter.is_buffer else 'number'}")
+
     def items_per_task(self, preset: Preset) -> int:
-        least = -(-self.items // preset.most_tasks)
+        launches = -(-self.work // preset.most_work)
+        least = -(-self.items // (preset.most_tasks * launches))
         if self.kernel.sharing == "ROWS" and preset.lanes > 1:
             return least
-        if self.items * self.cost <= preset.alone:
+        if self.work <= preset.alone:
             return self.items
         share = max(least, preset.grain // self.cost)
-        unit = preset.columns if self.kernel.sharing == "COLUMNS" else preset.lanes if share > preset.lanes else 1
-        return share + -share % unit
+        if self.kernel.sharing == "COLUMNS":
+            return _round_up(share, preset.columns)
+        return _round_up(share, preset.lanes) if share > preset.lanes else share
 
     def uses(self) -> "Uses":
+        """How the call touches each of its buffers."""
         uses: Uses = {}
-        values = {
-            parameter.name: value for parameter, value in zip(self.kernel.parameters, self.arguments, strict=True)
-        }
+        names = [parameter.name for parameter in self.kernel.parameters]
+        values = dict(zip(names, self.arguments, strict=True))
         for parameter in self.kernel.parameters:
             if isinstance(storage := values[parameter.name], Storage):
                 span = self.items * int(values.get(parameter.stretch, parameter.stretch or 0))  # type: ignore[arg-type]
-                # Older layouts have one gradient more than neurons.
-                _add_use(uses, storage, Use(parameter.is_written, span if 0 <= storage.size - span <= 1 else 0))
+                # BY holds only if the items cover the buffer. In older files a gradient has one element to spare.
+                covered = 0 <= storage.size - span <= 1
+                _add_use(uses, storage, Use(parameter.is_written, span if covered else 0))
         return uses
+
+
+def _round_up(number: int, unit: int) -> int:
+    return number + -number % unit
 
 
 class Use(NamedTuple):
@@ -89,7 +117,11 @@ class Chain:
     tasks: int
     calls: list[Call] = field(default_factory=list)
     uses: Uses = field(default_factory=dict)
-    joined: "Chain | None" = None
+    joined: "Chain | None" = None  # the chain that has taken over this one's calls
+
+    @property
+    def work(self) -> int:
+        return sum(call.work for call in self.calls)
 
     def current(self) -> "Chain":
         return self.joined.current() if self.joined else self
@@ -103,8 +135,13 @@ class Chain:
             _add_use(self.uses, storage, use)
 
 
-def schedule(calls: Sequence[Call], preset: Preset, packed: bool = True) -> list[list[Chain]]:
-    """The waves, in order. Each call goes into the earliest one that its buffers allow."""
+def schedule(
+    calls: Sequence[Call], preset: Preset, programs: Mapping[Kernel, object], packed: bool = True
+) -> list[list[Chain]]:
+    """The waves, in order. Each call goes into the earliest one that its buffers allow.
+
+    A chain keeps to one of the `programs`. Unless `packed`, each call is a wave of its own.
+    """
     chains: list[Chain] = []
     writer: dict[Storage, Chain] = {}
     readers: dict[Storage, list[Chain]] = {}
@@ -114,7 +151,8 @@ def schedule(calls: Sequence[Call], preset: Preset, packed: bool = True) -> list
         earlier += [reader for storage, use in uses.items() if use.written for reader in readers.get(storage, ())]
         wave = max((chain.wave for chain in earlier), default=-1)
         latest = list(dict.fromkeys(chain.current() for chain in earlier if chain.wave == wave))
-        if packed and (tasks := _tasks_to_follow(latest, call, uses, preset)):
+        same_program = all(programs[chain.calls[0].kernel] is programs[call.kernel] for chain in latest)
+        if packed and same_program and (tasks := _tasks_to_follow(latest, call, uses, preset)):
             chain = _join(latest, tasks)
         else:
             chain = Chain(wave + 1 if packed else len(chains), _tasks(call, preset))
@@ -131,7 +169,7 @@ def schedule(calls: Sequence[Call], preset: Preset, packed: bool = True) -> list
         if not chain.joined:
             waves[chain.wave].append(chain)
     for members in waves:  # the slowest tasks start first
-        members.sort(key=lambda chain: -sum(call.items * call.cost for call in chain.calls) / chain.tasks)
+        members.sort(key=lambda chain: -chain.work / chain.tasks)
     return waves
 
 
@@ -142,13 +180,18 @@ def _tasks(call: Call, preset: Preset) -> int:
 def _tasks_to_follow(chains: list[Chain], call: Call, uses: Uses, preset: Preset) -> int:
     """In how many groups the call can run behind these chains; 0 if it cannot, or if a new launch costs less."""
     lengths = [len(chain.calls) for chain in chains]
-    if not chains or sum(lengths) >= preset.longest_chain or sum(lengths) - max(lengths) > 3:
+    if not chains or sum(lengths) >= preset.longest_chain:
+        return 0
+    if sum(lengths) - max(lengths) > 3:  # joined chains run one after the other, where they ran side by side
+        return 0
+    if call.work + sum(chain.work for chain in chains) > preset.most_work:
         return 0
     calls = [*(earlier for chain in chains for earlier in chain.calls), call]
     tasks = max(_tasks(call, preset), *(chain.tasks for chain in chains))
     if tasks == 1:
         return 1
-    # Several groups: each has to keep to its own stretch of whatever the calls hand on, in even shares.
+    # With several tasks, each may read only what it has written itself. So every call must share its items out evenly,
+    # and every buffer that one call hands to another must be divided among the items in the same way in both.
     tasks = next((_tasks(each, preset) for each in calls if each.kernel.sharing == "ROWS"), tasks)
     for each in calls:
         divisible = any(parameter.stretch for parameter in each.kernel.parameters) and each.items % tasks == 0

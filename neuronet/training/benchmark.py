@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from neuronet.device.opencl import COpenCLMy
-from neuronet.device.queue import Plan
+from neuronet.device.plan import Plan
 from neuronet.device.random import Random
 from neuronet.device.runtime import Runtime
 from neuronet.format.bd import Trajectories, write_trajectories
@@ -42,7 +42,7 @@ def new_job(workload: str, device: str | None, folder: Path) -> tuple[Job, list[
         return Training(net, samples, np.arange(samples.labelled), seed=1), [net]
     study, family = STUDIES[workload], workload.split("-")[0]
     # The original's SAMformer figure is for the deeper, published encoder.
-    encoder = new_net(f"{family}-encoder" + "-published" * (family == "samformer"), device)
+    encoder = new_net("samformer-encoder-published" if family == "samformer" else f"{family}-encoder", device)
     nets = {role: new_net(f"{family}-{role}", device, encoder) for role in study.roles[1:]} | {"encoder": encoder}
     if not (folder / "steps.bd").exists():
         write_trajectories(folder / "steps.bd", random_trajectories(count=8, steps=400))
@@ -52,6 +52,9 @@ def new_job(workload: str, device: str | None, folder: Path) -> tuple[Job, list[
 def measure(workload: str, device: str | None, folder: Path, seconds: float, profile: bool) -> dict[str, Any]:
     job, nets = new_job(workload, device, folder)
     result: dict[str, Any] = {"workload": workload, "weights": sum(w.size for net in nets for _, w in weights(net))}
+    for net in nets:
+        net.OpenCL.queue.build_together()  # as a long run does
+    _iterate(job, job.iterations_a_flush)  # builds the kernels, however long that takes
     _iterate(job, WARM_UP, 2 * seconds)
     rounds = [_iterate(job, 10**9, seconds / 3) for _ in range(3)]
     result["ms"] = 1e3 * float(np.median([elapsed / done for done, elapsed in rounds]))
@@ -59,7 +62,7 @@ def measure(workload: str, device: str | None, folder: Path, seconds: float, pro
     plans: list[Plan] = []
     nets[0].OpenCL.queue.observer = lambda plan, _: plans.append(plan)
     done, _ = _iterate(job, 2 * job.iterations_a_flush)
-    result["launches"] = sum(len(plan.waves) for plan in plans) / done
+    result["launches"] = sum(len(plan.launches) for plan in plans) / done
     result["calls"] = sum(len(chain.calls) for plan in plans for wave in plan.waves for chain in wave) / done
     if profile:
         result["profile"] = _profile(job, nets[0])
@@ -107,8 +110,8 @@ def _profile(job: Job, net: CNet) -> list[dict[str, Any]]:
     calls: Counter[str] = Counter()
     spent: dict[str, float] = defaultdict(float)
     for plan, events in launches:
-        for (chain,), event in zip(plan.waves, events, strict=True):
-            calls[chain.calls[0].kernel.name] += 1
-            spent[chain.calls[0].kernel.name] += Runtime.seconds(event)
+        calls.update(chain.calls[0].kernel.name for (chain,) in plan.waves)
+        for launch, event in zip(plan.launches, events, strict=True):
+            spent[launch.chain.calls[0].kernel.name] += Runtime.seconds(event)
     ranked = sorted(spent, key=spent.__getitem__, reverse=True)
     return [{"kernel": name, "calls": calls[name] / done, "ms": 1e3 * spent[name] / done} for name in ranked]
