@@ -57,23 +57,36 @@ def mark_at_a_thousand(columns: list[Column]) -> set[str]:
 def read_numbers(column: Column, name: str, marks: set[str]) -> np.ndarray:
     """A float for each row, and NaN for a blank. `marks` are the decimal marks that the file is known to use."""
     file_mark = next(iter(marks)) if len(marks) == 1 else None
+    plain = _plain_numbers(column.texts, file_mark) if file_mark else None
+    if plain is not None:
+        return plain[column.choices]
 
     def parse(text: str) -> float:
-        if file_mark == "." and text.replace(".", "", 1).isdecimal():
-            value = float(text)
-        elif is_blank(text):
+        if is_blank(text):
             return math.nan
-        else:
-            try:
-                value = parse_number(text, file_mark)
-            except _EitherWay:
-                problem = "may have a decimal mark or a thousands mark; save the numbers without thousands marks"
-                raise column.error(text, f"{problem}, and with a decimal point") from None
+        try:
+            value = parse_number(text, file_mark)
+        except _EitherWay:
+            problem = "may have a decimal mark or a thousands mark; save the numbers without thousands marks"
+            raise column.error(text, f"{problem}, and with a decimal point") from None
         if not abs(value) < LARGEST:
             raise ValueError(text)
         return value
 
     return column.parse(parse, f"a valid {name}")
+
+
+def _plain_numbers(texts: list[str], mark: str) -> np.ndarray | None:
+    """The quick way, for a column that has nothing but digits and this decimal mark. None for any other."""
+    joined = " ".join(texts)
+    if not re.fullmatch(rf"[0-9 {mark}]*", joined):
+        return None
+    cells = joined.replace(mark, ".").split(" ")
+    try:
+        values = np.array(cells, float)
+    except ValueError:
+        return None
+    return values if len(values) == len(texts) and values.max() < LARGEST else None
 
 
 class _EitherWay(ValueError):
