@@ -1,5 +1,6 @@
 """The experts' .bd files of trajectories. They are mapped, not read: real ones reach 14 GB."""
 
+import codecs
 import os
 from collections.abc import Sequence
 from typing import Any, BinaryIO, Self
@@ -14,6 +15,7 @@ PARTS = ("state", "account", "action", "rewards")
 MOST_TRAJECTORIES = 100_000
 MOST_STEPS = 6499  # the experts' own loader refuses more
 LONGEST_PART = 2**20
+SNIFFED_BYTES = 64
 
 COUNT = cs.Int32sl
 TRAJECTORY = cs.Struct("steps" / cs.Int32sl, "discount" / cs.Float32l)
@@ -21,8 +23,17 @@ TRAJECTORY = cs.Struct("steps" / cs.Int32sl, "discount" / cs.Float32l)
 
 def step_type(sizes: Sequence[int]) -> np.dtype:
     """One step: each part is its length, then that many float32."""
-    pairs = zip(PARTS, sizes, strict=True)
-    return np.dtype([field for part, size in pairs for field in ((f"{part}_length", "<i4"), (part, "<f4", (size,)))])
+    fields: list[tuple[Any, ...]] = []
+    for part, size in zip(PARTS, sizes, strict=True):
+        fields += [(f"{part}_length", "<i4"), (part, "<f4", (size,))]
+    return np.dtype(fields)
+
+
+def _is_text(start: bytes) -> bool:
+    """A .bd always has a zero byte in its count. Text has none, unless it is UTF-16, which starts with a mark."""
+    if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return len(start) > 4 and start[2:4] != b"\0\0"  # With two zeros, the mark would be part of a count.
+    return len(start) > 4 and min(start) >= ord("\t")
 
 
 class Trajectories(Sequence[np.ndarray]):
@@ -40,6 +51,7 @@ class Trajectories(Sequence[np.ndarray]):
             self._size = os.fstat(stream.fileno()).st_size
             self._index(stream)
             self._bytes: np.ndarray | None = np.asarray(np.memmap(stream, np.uint8, "r"))
+        # Checking every step would read the whole file, so only the first and last of each trajectory are checked now.
         for number, trajectory in enumerate(self):
             if len(trajectory):
                 self.steps(number, 0, 1)
@@ -77,11 +89,24 @@ class Trajectories(Sequence[np.ndarray]):
     def _error(self, place: str, offset: int, problem: str) -> FormatError:
         return FormatError(f"{self.path}: {place}, offset {offset}: {problem}")
 
-    def _index(self, stream: BinaryIO) -> None:
-        count = COUNT.parse_stream(stream) if self._size >= COUNT.sizeof() else 0
+    def _count(self, stream: BinaryIO) -> int:
+        """The number of trajectories, with which the file starts."""
+        start = stream.read(SNIFFED_BYTES)
+        if _is_text(start):
+            raise FormatError(
+                f"{self.path} is a text file, not a .bd of trajectories, which the Research expert collects. "
+                "If it holds bars, `neuronet train` takes those"
+            )
+        count = COUNT.parse(start) if len(start) >= COUNT.sizeof() else 0
+        if count == 0:
+            raise self._error("field count", 0, "there are 0 trajectories; the file is empty, or is no .bd")
         if not 0 < count <= MOST_TRAJECTORIES:
-            problem = f"{count} trajectories, not 1 to {MOST_TRAJECTORIES}; the file is empty, or is no .bd"
+            problem = f"the file is no .bd, which starts with a count of 1 to {MOST_TRAJECTORIES} trajectories"
             raise self._error("field count", 0, problem)
+        return count
+
+    def _index(self, stream: BinaryIO) -> None:
+        count = self._count(stream)
         offset = COUNT.sizeof()
         for number in range(count):
             start = offset + TRAJECTORY.sizeof()
