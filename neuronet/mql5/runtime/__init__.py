@@ -31,6 +31,7 @@ from neuronet.mql5.runtime.numbers import (
 )
 from neuronet.mql5.runtime.objects import (
     Object,
+    Scope,
     Struct,
     acting_as,
     assign,
@@ -61,6 +62,7 @@ __all__ = [
     "Market",
     "Object",
     "Ref",
+    "Scope",
     "Stop",
     "StringToColor",
     "StringToDouble",

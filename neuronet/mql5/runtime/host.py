@@ -76,7 +76,8 @@ class Host:
         self.indicators: list[Any] = []
 
         self.last_error = 0
-        self.stopped = False
+        self.is_stopped: Callable[[], bool] = lambda: False  # a way for the caller's own flag to stop the program
+        self._stopped = False
         self.reason = REASON_PROGRAM
         self.events: deque[tuple[int, int, float, str]] = deque()
         self.events_handled = 0
@@ -92,10 +93,16 @@ class Host:
         if error:
             self.files.discard_writing()
 
+    @property
+    def stopped(self) -> bool:
+        if not self._stopped and self.is_stopped():
+            self.stop()
+        return self._stopped
+
     def stop(self, reason: int = REASON_REMOVE) -> None:
         """Make IsStopped true, as removing the program from its chart does."""
-        if not self.stopped:
-            self.stopped, self.reason = True, reason
+        if not self._stopped:
+            self._stopped, self.reason = True, reason
 
     def close(self) -> None:
         """End the program: destroy its global objects, then close the files that it left open."""

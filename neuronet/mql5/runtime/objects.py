@@ -126,6 +126,26 @@ def _steps_of_destruction(cls: type) -> list[tuple[Any, Any, list[str]]]:
     return steps
 
 
+class Scope:
+    """A block that owns objects. They end with it, last first, unless an error is ending the whole program."""
+
+    __slots__ = ("_owned",)
+
+    def __init__(self) -> None:
+        self._owned: list[Any] = []
+
+    def own(self, value: T) -> T:
+        self._owned.append(value)
+        return value
+
+    def __enter__(self) -> "Scope":
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: object) -> None:
+        while self._owned and error is None:
+            destroy(self._owned.pop())
+
+
 def assign(target: T, source: Any) -> T:
     """`target = source` for structures, objects, arrays and vectors."""
     if isinstance(target, Record) and "_assign_" not in vars(type(target)):

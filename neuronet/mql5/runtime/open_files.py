@@ -2,11 +2,14 @@
 
 import codecs
 import contextlib
+import errno
 import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+
+from neuronet.format.files import rename
 
 FILE_READ, FILE_WRITE, FILE_BIN, FILE_CSV, FILE_TXT, FILE_ANSI = 1, 2, 4, 8, 16, 32
 FILE_SHARE_READ, FILE_SHARE_WRITE, FILE_REWRITE, FILE_COMMON = 128, 256, 512, 4096
@@ -22,6 +25,10 @@ class FileGuard:
 
     def before_replace(self, path: Path, new: Path) -> None:
         """Called when the complete file `new` is about to become `path`."""
+
+    def replace(self, path: Path, new: Path) -> None:
+        """Make `new` into `path`. If `new` is still there afterwards, it is removed."""
+        rename(new, path)
 
     def before_delete(self, path: Path) -> None:
         """Called before a file is deleted or moved away."""
@@ -42,7 +49,7 @@ class Contents:
         self.size = os.fstat(self.stream.fileno()).st_size
 
     def start_draft(self, keep: bool) -> None:
-        draft = Path(f"{self.path}.{os.getpid()}.tmp")
+        draft = Path(f"{self.path}.{os.getpid()}.part")
         draft.unlink(missing_ok=True)
         stored, self.stream = self.stream, open(draft, "xb+", BUFFER_BYTES)  # noqa: SIM115
         self.draft = draft
@@ -66,7 +73,7 @@ class Contents:
                 os.fsync(self.stream.fileno())
                 self.stream.close()
                 guard.before_replace(self.path, self.draft)
-                os.replace(self.draft, self.path)
+                guard.replace(self.path, self.draft)
         finally:
             self.discard()
 
@@ -158,7 +165,7 @@ class OpenFiles(dict[int, OpenFile]):
             raise IsADirectoryError(path)
         if flags & FILE_WRITE:
             if path.exists() and not os.access(path, os.W_OK):
-                raise PermissionError(path)
+                raise PermissionError(errno.EACCES, "the file is read-only")
             path.parent.mkdir(parents=True, exist_ok=True)
         if flags & FILE_WRITE and not (flags & FILE_READ and (others or path.exists())):
             contents.empty()

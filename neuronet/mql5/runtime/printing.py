@@ -68,7 +68,7 @@ def color_text(color: int, by_name: bool = True) -> str:
 @functools.cache
 def named_colors() -> dict[str, int]:
     header = resources.files("neuronet.mql5").joinpath("headers/builtins/colors.mqh").read_text("utf-8")
-    return {name: int(value, 16) for name, value in re.findall(r"(clr\w+) +(?:\(\(color\))?0x(\w+)", header)}
+    return {name: int(value, 16) for name, value in re.findall(r"(clr\w+) = 0x(\w+)", header)}
 
 
 def enum_text(names: dict[int, str], value: int, enum_name: str) -> str:
