@@ -11,6 +11,10 @@ class FormatError(NeuroNetError, ValueError):
     """A file is cut, damaged, foreign, or holds something that is not ported."""
 
 
+class NotPortedError(FormatError):
+    """A sound file holds a layer class that is not ported."""
+
+
 class InputError(NeuroNetError, ValueError):
     """An argument, a description or a data set does not fit."""
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from neuronet.layers import catalogue
 from neuronet.library.fingerprints import of_releases
 from neuronet.release import RELEASES
 
@@ -20,7 +21,8 @@ def write_copy(
     """A folder that reads as an edited copy of the release, with `defines` over the release's constants."""
     layout = replace(RELEASES[release].layout, **layout_changes)
     constants = RELEASES[release].constants() | (defines or {})
-    codes = sorted((of_releases()[release].loads | RELEASES[release].classes) - set(without))
+    ported = {kind.TYPE for kind in catalogue.classes().values() if kind.DECLARATION.is_in(RELEASES[release])}
+    codes = sorted((of_releases()[release].loads | ported) - set(without))
     loads = [code for code in codes if code in of_releases()[release].loads]
     real = "double" if layout.float64 else "float"
 

@@ -64,10 +64,9 @@ def new(args: Args) -> None:
     if not named and not Path(args.architecture).suffix and not Path(args.architecture).exists():
         raise InputError(f"{args.architecture!r} is no JSON file, and none of {', '.join(ARCHITECTURES)}")
     descriptions = named.layers(Sizes()) if named else read_descriptions(args.architecture)
-    if not (release := library.named or (named and RELEASES[named.release])):
-        raise InputError(f"name the release that is to load the model: --release {', '.join(RELEASES)}")
+    release = library.for_new_model(named.release if named else None)
     with options.model_output(args.output, Path(args.architecture), force=args.force) as save:
-        net = CNet(library.complete(release), args.seed)
+        net = CNet(release, args.seed)
         net.Create(descriptions)
         options.announce(net.release)
         guards.guard_loadable(net, library.copy, args.force)
@@ -102,7 +101,7 @@ def edit(args: Args) -> None:
 def convert(args: Args) -> None:
     """Rewrite a model for another release, if it computes the same there."""
     output, library = args.output or args.model, Library(args)
-    target = library.complete(RELEASES[args.to])
+    target = library.with_constants(RELEASES[args.to])
     with options.model_output(output, args.model, args.data, force=args.force) as save:
         net = CNet(RELEASES.get(args.release), device=args.device)
         net.Load(args.model)

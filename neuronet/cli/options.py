@@ -13,6 +13,7 @@ from neuronet.errors import InputError
 from neuronet.format.outputs import MODEL, protected_file
 from neuronet.library.copy import read_copy
 from neuronet.model.nnw import Header, Model, read_model, write_model
+from neuronet.model.which_release import ReleaseChoice
 from neuronet.network.net import CNet
 from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
 from neuronet.training.experts import expert_of
@@ -109,27 +110,17 @@ def print_json(data: object) -> None:
     print(json.dumps(data, indent=2, allow_nan=False))
 
 
-class Library:
+class Library(ReleaseChoice):
     """The release and constants that --release, --library and --set ask for."""
 
     def __init__(self, args: Args) -> None:
-        self._args, self._given = args, dict(args.set)
-        self.copy = read_copy(args.library) if args.library else None
-        self._defined = self.copy.constants(skip=self._given) if self.copy else {}
-        self.named: Release | None = RELEASES.get(args.release)
-        if args.library and not self.named:  # each release has its own set of constants
-            names = self._defined.keys() | self._given.keys()
-            self.named = next((release for release in RELEASES.values() if release.constants().keys() == names), None)
-
-    def complete(self, release: Release) -> Release:
-        known = {name: value for name, value in self._defined.items() if name in release.constants()}
-        return release.with_constants(known | self._given)
+        super().__init__(RELEASES.get(args.release), read_copy(args.library) if args.library else None, dict(args.set))
+        self._args = args
 
     def open(self, path: Path, model: Model | None = None, seed: CNet | None = None) -> CNet:
         """Where the bytes fit several releases, a file that has an expert's name gets that expert's."""
         net, (expert, _) = CNet(seed=seed or self._args.seed, device=self._args.device), expert_of(path)
-        likely = expert.release if expert else None
-        net._open(model or read_model(path), os.fspath(path), self.named, likely, self.complete)
+        net._open(model or read_model(path), os.fspath(path), self, expert.release if expert else None)
         return net
 
 

@@ -16,7 +16,6 @@ from neuronet.format.outputs import protected_set
 from neuronet.market.states import BAR_FEATURES
 from neuronet.model.nnw import Header, write_model
 from neuronet.network.net import CNet
-from neuronet.release import RELEASES
 from neuronet.training import guards
 from neuronet.training.architectures import ARCHITECTURES, Sizes
 from neuronet.training.experts import STUDIES, Study
@@ -98,8 +97,8 @@ def _open_models(
     nets = {}
     for role in (role for role in paths if role not in missing):
         nets[role] = library.open(paths[role], seed=streams)
-        library.named = RELEASES[nets[role].release.name]
-    release = library.complete(library.named or RELEASES[expert.release])
+        library.settle_on(nets[role].release)
+    release = library.for_new_model(expert.release)
     options.announce(release)
     forecast = expert.forecast_of(nets.get("encoder"), args.forecast)
     article = Sizes(max(sizes["state"] // BAR_FEATURES, 1), forecast, sizes["action"], sizes["rewards"])

@@ -1,5 +1,8 @@
 """What a layer holds in place of OpenCL."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import numpy.typing as npt
 
@@ -13,6 +16,7 @@ from neuronet.format.fields import MAX_VALUES
 from neuronet.release import Release
 
 MOST_WEIGHTS = 700_000_000  # in a new network: with Adam's moments, what fits the largest file
+MOST_BUFFERS = 200_000  # that one layer's Init may make, inner layers included
 
 
 class COpenCLMy:
@@ -23,6 +27,11 @@ class COpenCLMy:
         self.real = np.dtype(release.layout.real)
         self._queue = Queue(release, device)
         self._weights = 0
+        self._draws_weights = True
+        self._buffers_left: int | None = None
+        self._changes = 0
+        self._bits_given = 0
+        self._frozen = 0  # a bit for each layer whose train flag is off
 
     @property
     def queue(self) -> Queue:
@@ -30,7 +39,30 @@ class COpenCLMy:
             self._queue = self._queue.successor
         return self._queue
 
+    @property
+    def state(self) -> tuple[int, int]:
+        """Stands for the members and train flags of all the layers, at any depth, in the key of a recorded pass."""
+        return self._changes, self._frozen
+
+    def note_change(self) -> None:
+        """A layer's member has changed, so no pass that was recorded so far can be trusted."""
+        self._changes += 1
+        self.queue.forget()
+
+    @contextmanager
+    def initialising(self, draw_weights: bool) -> Iterator[None]:
+        """Around a layer's Init. Before a Load it draws no weights, and its buffers take no memory."""
+        self._draws_weights, self._buffers_left = draw_weights, MOST_BUFFERS
+        try:
+            yield
+        finally:
+            self._draws_weights, self._buffers_left = True, None
+
     def AddBuffer(self, size: int, fill: float = 0, dtype: npt.DTypeLike | None = None) -> CBufferFloat:
+        if self._buffers_left is not None:
+            self._buffers_left -= 1
+            if self._buffers_left < 0:
+                raise InputError(f"the layer would have more than {MOST_BUFFERS} buffers")
         return CBufferFloat(Storage(size, self.real if dtype is None else dtype, fill))
 
     def Execute(self, site: str, kernel: str, items: int, cost: int, *arguments: CBufferFloat | float) -> None:
@@ -45,6 +77,8 @@ class COpenCLMy:
 
     def GenerateWeights(self, count: int, fan: int, multiplier: float | None = None) -> CBufferFloat:
         """New weights: within +-multiplier / sqrt(fan), or +-0.5 in a release that draws them with MathRand."""
+        if not self._draws_weights:
+            return self.AddBuffer(count)
         self._weights += count
         if count > MAX_VALUES or self._weights > MOST_WEIGHTS:
             raise InputError(f"{count} more weights pass the limit: {MAX_VALUES} a buffer, {MOST_WEIGHTS} a network")
@@ -57,3 +91,21 @@ class COpenCLMy:
             weights -= k
             weights *= np.float32(self.release.WeightsMultiplier if multiplier is None else multiplier)
         return CBufferFloat.holding(weights.astype(self.real, copy=False))
+
+
+class TrainFlag:
+    """A layer's bTrain. Experts switch these at every step, so each setting of them keeps its own recordings."""
+
+    def __init__(self, open_cl: COpenCLMy) -> None:
+        self._open_cl = open_cl
+        self._bit = 0  # given when the flag is first switched off
+        self.is_on = True
+
+    def switch(self, on: bool) -> None:
+        if on == self.is_on:
+            return
+        if not self._bit:
+            self._open_cl._bits_given += 1
+            self._bit = 1 << self._open_cl._bits_given
+        self._open_cl._frozen ^= self._bit
+        self.is_on = on

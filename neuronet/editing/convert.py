@@ -5,22 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from neuronet.errors import InputError, warn
-from neuronet.format.codes import Optimization, Type
+from neuronet.format.codes import Type
 from neuronet.format.fields import Record
 from neuronet.format.layout import Layout
 from neuronet.inspection.trial import Trial, layer_outputs
+from neuronet.layers import catalogue
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.sam import INNER_RHO, SAM_OR_CONV
 from neuronet.model import nnw
+from neuronet.model.which_release import lacks
 from neuronet.network.net import CNet
 from neuronet.release import Release
 from neuronet.training.guards import frozen_layers
 
 TOLERANCE = 1e-4  # of a layer's largest output
-INNER_RHO = 0.7  # what Init gives the inner ConvSAM layers
-INNER_SAM = {
-    Type.defResidualConv: ("cConv0", "cConv1", "cConv2"),
-    Type.defNeuronRelativeSelfAttention: ("cQuery", "cKey", "cValue"),
-}
 
 
 def convert(net: CNet, target: Release, trial: Trial) -> tuple[CNet, float]:
@@ -48,25 +46,21 @@ def convert(net: CNet, target: Release, trial: Trial) -> tuple[CNet, float]:
 
 
 def _mismatches(neuron: CNeuronBaseOCL, target: Release) -> Iterator[str]:
-    members, layout = vars(neuron), target.layout
-    for name in target.lacks([neuron.TYPE, neuron.activation, neuron.optimization]):
+    layout = target.layout
+    for name in lacks(target, [neuron.TYPE, neuron.activation, neuron.optimization]):
         yield f"release {target.name} has no {name}"
-    if neuron.TYPE == Type.defNeuronAttentionOCL and bool(members["Keys"]) != layout.attention_keys:
-        yield f"release {target.name}'s attention has {'a' if layout.attention_keys else 'no'} keys layer"
-    if neuron.TYPE == Type.defNeuronLearnabledPE and bool(members["cInputs"]) != layout.constant_position_input:
-        yield f"release {target.name} learns the encoding from {'the input' if members['cInputs'] else 'a constant'}"
-    if neuron.TYPE == Type.defNeuronConvOCL and members["iVariables"] > 1 and not layout.conv_variables:
-        yield f"release {target.name} has no convolution over several variables"
-    if neuron.TYPE == Type.defNeuronConcatenate and neuron.optimization == Optimization.SGD:
-        yield "no release loads a Concatenate layer that uses SGD"
+    yield from neuron.obstacles_in(target)
     for name, values in neuron.buffers().items():
         if not (np.abs(values) <= np.finfo(layout.real).max).all():
             yield f"{neuron.name}.{name} holds a value that is not finite as {np.dtype(layout.real).name}"
 
 
 def _rewrite(record: Record, layout: Layout) -> None:
-    """What the declarations in records.py do not see to: those add and drop fields, and change the number type."""
+    """What the classes' declarations do not see to: those add and drop fields, and change the number type."""
     if neurons := len(record["Output"]):
-        record["Gradient"] = np.append(record["Gradient"], 0)[: neurons + layout.long_gradient]
-    for name in INNER_SAM.get(record["type"], ()):
-        record[name] = {"fRho": INNER_RHO, **record[name], "type": Type.defNeuronConvSAMOCL}
+        record["Gradient"] = np.append(record["Gradient"], 0)[: neurons + layout.spare_gradients]
+    kind = catalogue.class_of(record["type"])
+    for name, member in kind.MEMBERS.items() if kind else ():
+        if member is SAM_OR_CONV:
+            code = Type.defNeuronConvSAMOCL if layout.inner_sam else Type.defNeuronConvOCL
+            record[name] = {"fRho": INNER_RHO, **record[name], "type": code}

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from neuronet.errors import InputError, warn
-from neuronet.format import records
-from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
 from neuronet.layers.description import CLayerDescription
 from neuronet.model.which_release import obstacles
 from neuronet.network.factory import append_layers
 from neuronet.network.net import CNet
-from neuronet.network.weights import Held, learnt_by, reset_optimiser
+from neuronet.network.weights import keeps_statistics, learnt_by, reset_optimiser
 from neuronet.release import RELEASES
 from neuronet.training.guards import frozen_layers
 
@@ -48,23 +46,11 @@ def set_frozen(net: CNet, freeze: Sequence[int], unfreeze: Sequence[int]) -> Non
 
 def reinitialise(net: CNet, index: int) -> None:
     """New random weights for what a layer computes with; those of a dense layer lie in the layer before it."""
-    for held in learnt_by(net, index):
-        held.buffer.AssignArray(net.OpenCL.GenerateWeights(held.buffer.Total(), *_spread(held)))
+    for weights in learnt_by(net, index).values():
+        weights.values.AssignArray(net.OpenCL.GenerateWeights(weights.values.Total(), weights.fan, weights.multiplier))
     for neuron in net.layers[index].walk():
-        if type(neuron) is CNeuronBatchNormOCL:
+        if keeps_statistics(neuron):
             neuron.BatchOptions.AssignArray(np.zeros(neuron.BatchOptions.Total()))
         neuron.Output.AssignArray(np.ones(neuron.Output.Total()))
         neuron.Gradient.AssignArray(np.zeros(neuron.Gradient.Total()))
     reset_optimiser(net, index)
-
-
-def _spread(held: Held) -> tuple[int, float | None]:
-    """The fan and the multiplier with which Init draws these weights."""
-    match held.names:
-        case records.FILTERS:
-            return vars(held.holder)["iWindow"] + 1, None
-        case records.PATCHES:
-            return held.buffer.Total(), None
-        case records.NODE_HIDDEN | records.NODE_SLOPE:
-            return vars(held.holder)["iDimension"] + 2, 0.5
-    return held.holder.Neurons() + 1, None

@@ -35,6 +35,10 @@ class FieldError(Exception):
         return f"{', '.join(place)}: {self}"
 
 
+class UnportedType(FieldError):
+    """A record of a class that the original has, and we have not."""
+
+
 @contextmanager
 def located(name: str, offset: int | None) -> Iterator[None]:
     try:
@@ -117,23 +121,26 @@ class Numbers(cs.Construct):
         stream.write(block.data)
 
 
-class Sensed(cs.Subconstruct):
-    """A field that only some layouts have. The first place where it could stand decides for the whole file."""
+# Is given the fields read so far, and a function that peeks at the integer so many bytes ahead.
+Clue = Callable[[Any, Callable[[int], int]], bool]
 
-    def __init__(self, feature: str, subcon: cs.Construct, shows: Callable[[Any, Any], bool]) -> None:
-        super().__init__(cs.If(has(feature), subcon))
-        self.feature, self.shows = feature, shows
+
+class Sensing(cs.Subconstruct):
+    """A place that reveals a feature of the file's layout. The first such place decides for the whole file."""
+
+    def __init__(self, feature: str, subcon: cs.Construct, clue: Clue) -> None:
+        super().__init__(subcon)
+        self.feature, self.clue = feature, clue
 
     def _parse(self, stream: BinaryIO, context: Any, path: str) -> Any:
         if getattr(context._params.layout, self.feature) is None:
             start = stream.tell()
 
-            def next_integer(skip: int) -> int:
-                stream.seek(start + skip)
+            def peek(ahead: int) -> int:
+                stream.seek(start + ahead)
                 return int.from_bytes(stream.read(4).ljust(4, b"\xff"), "little", signed=True)
 
-            present = self.shows(next_integer, context)
-            context._params.layout = replace(context._params.layout, **{self.feature: present})
+            context._params.layout = replace(context._params.layout, **{self.feature: self.clue(context, peek)})
             stream.seek(start)
         return self.subcon._parsereport(stream, context, path)
 
@@ -143,25 +150,24 @@ def has(feature: str) -> Callable[[Any], bool]:
 
 
 class Listed(cs.Construct):
-    """An MQL5 array of objects: its mark, a count, and the elements, whose kinds repeat in the given order."""
+    """An MQL5 array of objects: its mark, a count, and the elements."""
 
-    def __init__(self, code: Type, *kinds: cs.Construct, repeats: int = 1) -> None:
+    def __init__(self, code: Type, element: cs.Construct, most: int) -> None:
         super().__init__()
         self.head = cs.FocusedSeq("count", Mark(code), "count" / cs.Int32sl)
-        self.kinds, self.most = kinds, repeats * len(kinds)
+        self.element, self.most = element, most
 
     def _parse(self, stream: BinaryIO, context: Any, path: str) -> list[Any]:
         count = self.head._parsereport(stream, context, path)
-        if not 0 <= count <= self.most or count % len(self.kinds) or (count == 0 and len(self.kinds) > 1):
-            limit = f"exactly {self.most}" if self.most == len(self.kinds) else f"at most {self.most}"
-            raise FieldError(f"{count} elements are announced, where {limit} can stand")
+        if not 0 <= count <= self.most:
+            raise FieldError(f"{count} elements are announced, where at most {self.most} can stand")
         elements = []
         for index in range(count):
             with located(str(index), stream.tell()):
-                elements.append(self.kinds[index % len(self.kinds)]._parsereport(stream, context, path))
+                elements.append(self.element._parsereport(stream, context, path))
         return elements
 
     def _build(self, elements: list[Any], stream: BinaryIO, context: Any, path: str) -> None:
         self.head._build(len(elements), stream, context, path)
-        for index, element in enumerate(elements):
-            self.kinds[index % len(self.kinds)]._build(element, stream, context, path)
+        for element in elements:
+            self.element._build(element, stream, context, path)

@@ -28,6 +28,10 @@ class Layout:
     def real(self) -> str:
         return "<f8" if self.float64 else "<f4"
 
+    @property
+    def spare_gradients(self) -> int:
+        return 1 if self.long_gradient else 0
+
     def differences(self, other: "Layout") -> list[str]:
         """The names of the features that both layouts decide, and decide differently."""
         pairs = ((field.name, getattr(self, field.name), getattr(other, field.name)) for field in fields(self))

@@ -14,7 +14,6 @@ from neuronet.layers.base.conformer import CNeuronConformer
 from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.model.nnw import Model
 from neuronet.model.which_release import obstacles
-from neuronet.network.factory import TAKES_ACTIVATION
 from neuronet.network.net import CNet
 from neuronet.network.weights import neurons, weights
 from neuronet.training import guards
@@ -117,7 +116,7 @@ def _of_outputs(net: CNet, outputs: list[np.ndarray], origin: str) -> Iterator[F
             message = f"{layer} is dead: {share:.0%} of its neurons give one value on {origin}"
             advice = f"look at MAX_WEIGHT and the inputs' scale, then `neuronet edit --reinit {layer.name}` and train"
             yield Finding("warning", "dead", message, advice)
-        activated = type(layer) in TAKES_ACTIVATION and not isinstance(layer, CNeuronAttentionOCL)
+        activated = layer.DECLARATION.takes_activation and not isinstance(layer, CNeuronAttentionOCL)
         if activated and layer.activation in (Activation.TANH, Activation.SIGMOID):
             centred = rows if layer.activation == Activation.TANH else 2 * rows - 1
             if (share := np.mean(np.abs(centred) > 0.99)) > SATURATED_SHARE:

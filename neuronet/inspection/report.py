@@ -82,7 +82,7 @@ def _forecasts(trial: Trial, outputs: list[np.ndarray]) -> str:
 
 
 def _row(net: CNet, index: int, layer: dict[str, Any], outputs: list[np.ndarray]) -> str:
-    weights = [np.asarray(held.buffer) for held in learnt_by(net, index)]
+    weights = [np.asarray(found.values) for found in learnt_by(net, index).values()]
     pictures = _histogram(weights, plots.BLUE, "weights") + _histogram(outputs, plots.ORANGE, "outputs")
     return f'<div class="row"><div>{_box(layer)}</div>{pictures}</div>\n'
 

@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 
 from neuronet.format.bd import Trajectories
-from neuronet.format.records import BASE, FIELDS
 from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.model.nnw import Model
 from neuronet.model.which_release import possible_releases
 from neuronet.network.net import CNet
-
-NOT_SHAPE = {*BASE, "cWeightsTotal"}
+from neuronet.network.weights import stored_in
 
 
 def number(value: float) -> float | None:
@@ -24,7 +22,7 @@ def number(value: float) -> float | None:
 
 def shape_of(layer: CNeuronBaseOCL) -> dict[str, float]:
     """The numbers that the layer's class adds to the record."""
-    values = {field: getattr(layer, field) for field in FIELDS[layer.TYPE] if field not in NOT_SHAPE}
+    values = {field: getattr(layer, field) for field in layer.MEMBERS if field not in CNeuronBaseOCL.MEMBERS}
     return {field: round(value, 7) for field, value in values.items() if isinstance(value, int | float)}
 
 
@@ -41,7 +39,7 @@ def header_text(header: dict[str, Any]) -> str:
 
 def own_weights(layer: CNeuronBaseOCL) -> list[np.ndarray]:
     """The weights that are stored in this layer's record, inner layers included."""
-    return [np.asarray(getattr(neuron, names.weights)) for neuron in layer.walk() for names in neuron.trainable()]
+    return [np.asarray(weights.values) for weights in stored_in(layer).values()]
 
 
 def describe_layer(layer: CNeuronBaseOCL) -> dict[str, Any]:

@@ -1,1 +1,4 @@
-"""The original's classes, from CNeuronBaseOCL down, and the network that holds them."""
+"""The original's layer classes, in a folder for each family, and the machinery that they share.
+
+A class declares itself once, in its own file (`declaration.py`, `members.py`), and `catalogue.py` finds it there.
+"""

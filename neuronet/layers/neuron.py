@@ -1,81 +1,122 @@
-"""What all layers share beyond the original's steps: a name, a record, shape checks and a way to enqueue kernels."""
+"""What every layer gets from its declaration: creation, Save and Load, and walks over what it holds."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NoReturn, Self
 
+import construct as cs
 import numpy as np
 
 from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
+from neuronet.errors import InputError
 from neuronet.format import codes
 from neuronet.format.codes import Activation, Optimization
-from neuronet.format.fields import FieldError, Record
-from neuronet.format.records import FIELDS, OUTGOING, Trainable
+from neuronet.format.fields import FieldError, Record, located
+from neuronet.format.fields import record as record_struct
+from neuronet.layers.declaration import Argument, Declaration
+from neuronet.layers.description import CLayerDescription
+from neuronet.layers.members import Member
 
-CLASSES: dict[codes.Type, type[Any]] = {}
+_UNSET = object()
 
 
 class Neuron:
-    """A layer's members are named as the fields of its record, so one declaration drives Save, Load and every walk."""
+    """A layer's attributes carry the names of its saved members, so one declaration drives every walk."""
 
+    DECLARATION: ClassVar[Declaration]
+
+    # These follow from the declarations of the class and of its ancestors.
     TYPE: ClassVar[codes.Type]
-    TRAINABLE: ClassVar[tuple[Trainable, ...]] = (OUTGOING,)
+    MEMBERS: ClassVar[dict[str, Member]] = {}
+    ARGUMENTS: ClassVar[dict[str, Argument]]
+    RECORD: ClassVar[cs.Struct]
+
+    Init: Any
+    is_initialised = False
 
     def __init_subclass__(cls) -> None:
-        if "TYPE" in vars(cls):
-            CLASSES[cls.TYPE] = cls
+        if declaration := vars(cls).get("DECLARATION"):
+            cls.TYPE = declaration.type
+            cls.MEMBERS = (declaration.saves_after or cls).MEMBERS | declaration.saves
+            cls.RECORD = record_struct(**{name: member.field for name, member in cls.MEMBERS.items()})
+            if declaration.arguments is not None:
+                cls.ARGUMENTS = declaration.arguments
 
     def __init__(self, open_cl: COpenCLMy) -> None:
         self.OpenCL = open_cl
         self.release = open_cl.release
         self.name = ""  # dotted, from the layer's index down
         self.activation, self.optimization = Activation.NONE, Optimization.ADAM
-        self._offsets: dict[str, int] = {}
-        self._scratch: dict[str, CBufferFloat] = {}
-        for field in FIELDS[self.TYPE]:
-            if not hasattr(type(self), field):
-                vars(self).setdefault(field, None)
+        self._offsets: dict[str, int] = {}  # of the members, in the file that was loaded
+        for name in self.MEMBERS:
+            if not hasattr(type(self), name):
+                vars(self).setdefault(name, None)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Passes are recorded and replayed, with the members' values built in. So a change has to be announced."""
+        old = vars(self).get(name, _UNSET)
+        super().__setattr__(name, value)
+        is_same = old is value or (isinstance(old, int | float) and old == value)
+        if self.is_initialised and name in vars(self) and not is_same:
+            self.OpenCL.note_change()
+
+    @classmethod
+    def from_description(
+        cls, open_cl: COpenCLMy, description: CLayerDescription, numOutputs: int, earlier: Sequence[Any]
+    ) -> Self:
+        """A new layer, as CNet::Create makes it after the `earlier` ones."""
+        arguments = {
+            name: argument.from_description(description, earlier)
+            for name, argument in cls.ARGUMENTS.items()
+            if argument.described
+        }
+        layer = cls(open_cl)
+        with open_cl.initialising(draw_weights=True):
+            layer._call_init(numOutputs, arguments, description.optimization, description.batch)
+        if cls.DECLARATION.takes_activation:
+            layer.activation = Activation.parse(description.activation)
+        return layer
+
+    @classmethod
+    def uninitialised(cls, open_cl: COpenCLMy) -> Self:
+        """A member object that the original saves although it never calls its Init: all zeros and empty buffers."""
+        layer = cls(open_cl)
+        for name, member in cls.MEMBERS.items():
+            if getattr(layer, name) is None:
+                setattr(layer, name, member.blank(layer))
+        return layer
 
     def Type(self) -> codes.Type:
         return self.TYPE
 
     def Save(self) -> Record:
         """The layer's record, with the current values of its buffers."""
+        return {"type": self.TYPE} | {name: _stored(getattr(self, name)) for name in self.MEMBERS}
 
-        def stored(member: Any) -> Any:
-            if isinstance(member, list):
-                return [neuron.Save() for neuron in member]
-            if isinstance(member, CBufferFloat):
-                return np.asarray(member)
-            return member.Save() if isinstance(member, Neuron) else member
-
-        return {"type": self.TYPE} | {field: stored(getattr(self, field)) for field in FIELDS[self.TYPE]}
-
-    def Load(self, record: Record) -> Self:
-        """Take over a record, with its arrays."""
-
-        def member(value: Any) -> Any:
-            if isinstance(value, list):
-                return [member(neuron) for neuron in value]
-            if isinstance(value, np.ndarray):
-                return CBufferFloat.holding(value.astype(self.OpenCL.real, copy=False))
-            return CLASSES[value["type"]](self.OpenCL).Load(value) if isinstance(value, dict) else value
-
-        for field in FIELDS[self.TYPE]:
-            if record[field] is not None and field != "has_weights":
-                setattr(self, field, member(record[field]))
-        self.activation, self.optimization = Activation(self.activation), Optimization(self.optimization)
-        self._offsets = record.get("offsets", {})
+    def Load(self, record: Record, earlier: Sequence[Any] = ()) -> Self:
+        """Run Init with the record's sizes, and then take the record's values, which have to fit what Init made."""
+        found = {name: argument.from_record(record, earlier) for name, argument in self.ARGUMENTS.items()}
+        arguments = {name: value for name, value in found.items() if value is not None}
+        try:
+            with self.OpenCL.initialising(draw_weights=False):
+                self._call_init(0, arguments, Optimization(record["optimization"]), record["iBatch"] or 1)
+        except InputError as error:
+            raise FieldError(str(error)) from None
+        self.load_members(record)
         return self
 
+    def load_members(self, record: Record) -> None:
+        """Load's second half, which also runs for each inner layer. Extend it where Load differs from Init."""
+        self._offsets = record.get("offsets", {})
+        for name, member in self.MEMBERS.items():
+            with located(name, self._offsets.get(name)):
+                setattr(self, name, member.loaded(self, getattr(self, name), record[name]))
+        self.activation, self.optimization = Activation(self.activation), Optimization(self.optimization)
+
     def inner(self) -> Iterator[tuple[str, Any]]:
-        """The saved layers directly inside this one."""
-        for field in FIELDS[self.TYPE]:
-            member = vars(self).get(field)
-            if isinstance(member, Neuron):
-                yield field, member
-            elif isinstance(member, list):
-                yield from ((f"{field}.{index}", neuron) for index, neuron in enumerate(member))
+        """The saved layers directly inside this one, by name."""
+        return ((name, part) for name, part in self._parts() if isinstance(part, Neuron))
 
     def walk(self) -> Iterator[Any]:
         """This layer and all inside it, in the file's order."""
@@ -84,51 +125,42 @@ class Neuron:
             yield from neuron.walk()
 
     def buffers(self) -> dict[str, CBufferFloat]:
-        """This layer's own saved buffers."""
-        members = ((field, vars(self).get(field)) for field in FIELDS[self.TYPE])
-        return {field: member for field, member in members if isinstance(member, CBufferFloat)}
+        """This layer's own saved buffers, by name."""
+        return {name: part for name, part in self._parts() if isinstance(part, CBufferFloat)}
 
-    def trainable(self) -> list[Trainable]:
-        """The weight buffers that this layer has."""
-        return [names for names in self.TRAINABLE if (weights := getattr(self, names.weights)) and weights.Total()]
-
-    def _take_name(self, name: str) -> None:
+    def take_name(self, name: str) -> None:
         self.name = name
-        for field, neuron in self.inner():
-            neuron._take_name(f"{name}.{field}")
+        for member, neuron in self.inner():
+            neuron.take_name(f"{name}.{member}")
 
-    def _run(self, kernel: str, items: int, cost: int, *arguments: CBufferFloat | float) -> None:
-        self.OpenCL.Execute(str(self), kernel, items, cost, *arguments)
+    def _parts(self) -> Iterator[tuple[str, Any]]:
+        """The saved members. The elements of a list come one by one, as "cLayers.0" and so on."""
+        for name in self.MEMBERS:
+            member = vars(self).get(name)
+            if isinstance(member, list):
+                yield from ((f"{name}.{index}", element) for index, element in enumerate(member))
+            else:
+                yield name, member
 
-    def _spare(self, name: str, size: int, fill: float = 0) -> CBufferFloat:
-        """A buffer that is not saved."""
-        if name not in self._scratch or self._scratch[name].Total() != size:
-            self._scratch[name] = self.OpenCL.AddBuffer(size, fill)
-        return self._scratch[name]
+    def _call_init(self, numOutputs: int, arguments: dict[str, Any], optimization: Any, batch: int) -> None:
+        taken = inspect.signature(self.Init).parameters
+        usual = {name: value for name, value in (("optimization", optimization), ("batch", batch)) if name in taken}
+        self.Init(numOutputs, **(usual | arguments))
 
-    def _create_weights(self, names: Trainable, count: int, fan: int, multiplier: float | None = None) -> None:
-        setattr(self, names.weights, self.OpenCL.GenerateWeights(count, fan, multiplier))
-        for field in names.state(self.optimization):
-            setattr(self, field, self.OpenCL.AddBuffer(count))
-
-    def _state(self, names: Trainable) -> list[CBufferFloat]:
-        return [getattr(self, field) for field in names.state(self.optimization)]
-
-    def _require(self, condition: object, field: str, problem: str) -> None:
+    def _require(self, condition: object, member: str, problem: str) -> None:
         if not condition:
-            self._refuse(field, problem)
+            self._refuse(member, problem)
 
-    def _refuse(self, field: str, problem: str) -> NoReturn:
-        raise FieldError(problem, self._offsets.get(field), "layers", *self.name.split("."), field)
-
-    def _expect(self, field: str, size: int) -> None:
-        buffer = getattr(self, field)
-        found = buffer.Total() if buffer else 0
-        self._require(found == size, field, f"holds {found} numbers, where the layers' shapes call for {size}")
-
-    def _expect_weights(self, names: Trainable, size: int) -> None:
-        for field in (names.weights, *names.state(self.optimization)):
-            self._expect(field, size)
+    def _refuse(self, member: str, problem: str) -> NoReturn:
+        raise FieldError(problem, self._offsets.get(member), "layers", *self.name.split("."), member)
 
     def __str__(self) -> str:
         return f"layer {self.name} ({type(self).__name__})"
+
+
+def _stored(member: Any) -> Any:
+    if isinstance(member, list):
+        return [_stored(element) for element in member]
+    if isinstance(member, CBufferFloat):
+        return np.asarray(member)
+    return member.Save() if isinstance(member, Neuron) else member

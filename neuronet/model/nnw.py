@@ -7,12 +7,13 @@ from typing import Any, BinaryIO, NamedTuple
 
 import construct as cs
 
-from neuronet.errors import FormatError
+from neuronet.errors import FormatError, NotPortedError
 from neuronet.format.codes import Type
-from neuronet.format.fields import MAX_LAYERS, FieldError, Listed, Mark, Record, Sensed, record
+from neuronet.format.fields import MAX_LAYERS, FieldError, Listed, Mark, Record, UnportedType, record
 from neuronet.format.files import AnyPath, open_to_read
 from neuronet.format.layout import Layout, sniff
-from neuronet.format.records import FIELDS, Neuron
+from neuronet.layers import catalogue
+from neuronet.layers.members import LayerRecord
 
 MAX_BYTES = 8 * 2**30
 
@@ -36,7 +37,7 @@ class Model:
 class _Layer(cs.Construct):
     """A CLayer around one neuron. A CPU layer holds many, and is refused by the first one's type."""
 
-    FIELDS = cs.Sequence(Mark(Type.defLayer), cs.Int32sl, Neuron())
+    FIELDS = cs.Sequence(Mark(Type.defLayer), cs.Int32sl, LayerRecord())
 
     def _parse(self, stream: BinaryIO, context: Any, path: str) -> Record:
         _, count, neuron = self.FIELDS._parsereport(stream, context, path)
@@ -53,7 +54,7 @@ FILE = record(
     undefine=cs.Float64l,
     forecast=cs.Float64l,
     time=cs.Int64sl,
-    layers=Listed(Type.defArrayLayer, _Layer(), repeats=MAX_LAYERS),
+    layers=Listed(Type.defArrayLayer, _Layer(), MAX_LAYERS),
     layout=cs.Computed(cs.this._params.layout),
 )
 
@@ -68,13 +69,15 @@ def read_model(path: AnyPath) -> Model:
                 )
             layout = sniff(stream)
             stream.seek(0)
-            found = FILE.parse_stream(stream, layout=layout, size=size)
+            found = FILE.parse_stream(stream, layout=layout, size=size, depth=0)
             if len(found.layers) < 2:
                 problem = "the network is empty, as an expert saves it when it could not build one; delete the file"
                 raise FieldError(problem, found.offsets["layers"], "layers")
             if extra := size - stream.tell():
                 last = str(len(found.layers) - 1)
                 raise FieldError(f"{extra} more bytes follow the last layer", stream.tell(), "layers", last, "end")
+        except UnportedType as error:
+            raise NotPortedError(f"{path}: {error.explain()}") from None
         except FieldError as error:
             raise FormatError(f"{path}: {error.explain()}") from None
     return Model(Header(*(found[name] for name in Header._fields)), found.layout, found.layers)
@@ -87,10 +90,11 @@ def write_model(stream: BinaryIO, model: Model) -> None:
 def as_read(model: Model) -> Model:
     """The model as a reader would find it: its layout leaves open each field that none of its records could have."""
 
-    def sensed(types: Iterable[Type]) -> set[str]:
-        return {field.feature for code in types for field in FIELDS[code].values() if isinstance(field, Sensed)}
+    def revealed_by(kinds: Iterable[Any]) -> set[str]:
+        return {member.feature for kind in kinds for member in kind.MEMBERS.values() if member.feature}
 
-    unseen: dict[str, Any] = dict.fromkeys(sensed(FIELDS) - sensed(neuron["type"] for neuron in neurons(model.layers)))
+    used = {catalogue.class_of(neuron["type"]) for neuron in neurons(model.layers)}
+    unseen: dict[str, Any] = dict.fromkeys(revealed_by(catalogue.classes().values()) - revealed_by(used))
     return replace(model, layout=replace(model.layout, **unseen))
 
 
@@ -100,6 +104,6 @@ def neurons(records: list[Record]) -> Iterator[Record]:
         yield neuron
         for name, value in neuron.items():
             if isinstance(value, list):
-                yield from neurons(value)
+                yield from neurons([element for element in value if isinstance(element, dict)])
             elif isinstance(value, dict) and name != "offsets":
                 yield from neurons([value])

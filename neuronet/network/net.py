@@ -1,6 +1,7 @@
 """The network."""
 
 import functools
+import numbers
 import os
 import secrets
 from collections.abc import Callable, Sequence
@@ -13,21 +14,34 @@ import numpy.typing as npt
 from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
 from neuronet.device.random import Random
-from neuronet.errors import FormatError, InputError, warn
+from neuronet.errors import FormatError, InputError, NonFiniteError
 from neuronet.format.codes import Activation
-from neuronet.format.fields import FieldError
+from neuronet.format.fields import FieldError, Record
 from neuronet.format.files import AnyPath, replace_file
 from neuronet.layers.base.dense import CNeuronBaseOCL, stand_in
 from neuronet.layers.base.softmax import CNeuronSoftMaxOCL
 from neuronet.layers.description import CLayerDescription
-from neuronet.layers.neuron import CLASSES
-from neuronet.model.nnw import Header, Model, read_model, write_model
-from neuronet.model.which_release import choose_release
-from neuronet.network.factory import append_layers, link_layers
+from neuronet.model.nnw import Header, Model, neurons, read_model, write_model
+from neuronet.model.which_release import ReleaseChoice
+from neuronet.network.factory import append_layers, load_layers
 from neuronet.release import Release
 
 # Values, or a layer of another network. A network stands for its last layer.
 Source: TypeAlias = "npt.ArrayLike | CNeuronBaseOCL | CNet"
+
+
+class _Sent:
+    """The arrays that one pass takes from the caller, the buffers that they go to, and whose those are."""
+
+    def __init__(self) -> None:
+        self.layers: list[CNeuronBaseOCL | None] = []
+        self.buffers: list[CBufferFloat] = []
+        self.values: list[np.ndarray] = []
+
+    def add(self, layer: CNeuronBaseOCL | None, buffer: CBufferFloat, values: np.ndarray) -> None:
+        self.layers.append(layer)
+        self.buffers.append(buffer)
+        self.values.append(values)
 
 
 class CNet:
@@ -38,8 +52,17 @@ class CNet:
     """
 
     def __init__(
-        self, release: Release | None = None, seed: "int | CNet | None" = None, device: str | int | None = None
+        self,
+        release: Release | str | None = None,
+        seed: "int | CNet | Random | None" = None,
+        device: str | int | None = None,
     ) -> None:
+        if isinstance(release, str):
+            release = Release.named(release)
+        if not isinstance(release, Release | None):
+            raise InputError(f'the release must be a Release or its name, such as "2024-11", not {release!r}')
+        if not isinstance(seed, numbers.Integral | CNet | Random | None):
+            raise InputError(f"the seed must be a whole number or another network, not {seed!r}")
         self.layers: list[CNeuronBaseOCL] = []
         self.header = Header()
         self._wanted, self._seed, self._device = release, seed, device
@@ -50,13 +73,14 @@ class CNet:
         """Build a new network with random weights."""
         if self._wanted is None:
             raise InputError('Create needs a release: CNet(release=Release.named("2024-11"))')
-        open_cl, layers = self._context(self._wanted), []  # type: ignore[var-annotated]
+        open_cl = self._context(self._wanted)
+        layers: list[CNeuronBaseOCL] = []
         append_layers(open_cl, layers, descriptions)
         self._install(open_cl, layers, Header())
 
     def Load(self, path: AnyPath) -> None:
         """Read a .nnw file. If that fails, the network stays as it was."""
-        self._open(read_model(path), os.fspath(path), self._wanted)
+        self._open(read_model(path), os.fspath(path), ReleaseChoice(self._wanted))
 
     def Save(
         self,
@@ -67,8 +91,13 @@ class CNet:
         time: int | None = None,
     ) -> None:
         """Replace the file atomically, in the layout it was loaded in. Header values left out stay as loaded."""
-        given = Header._fields, (error, undefine, forecast, None if time is None else int(time))
-        changes: dict[str, Any] = {name: value for name, value in zip(*given, strict=True) if value is not None}
+        given = {
+            "error": error,
+            "undefine": undefine,
+            "forecast": forecast,
+            "time": None if time is None else int(time),
+        }
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         model = self._model(self.header._replace(**changes))
         replace_file(path, lambda stream: write_model(stream, model))
 
@@ -77,24 +106,24 @@ class CNet:
 
         Given another network's layer, the first layer adopts that layer's output and gradient for good.
         """
-        first, values = self._layers()[0], []
+        first = self._layers()[0]
+        sent = _Sent()
         if source := self._connect(inputVals):
             self._adopt(source)
         else:
-            values.append(self._values(inputVals, first.Neurons(), "input"))
+            values = self._values(inputVals, first.Neurons(), "input")
             if tem:
-                values[0] += positional_term(first.Neurons(), window, self.release.whole_position_exponent)
-        context = self._second = self._second_layer(second, values)
+                values += positional_term(first.Neurons(), window, self.release.whole_position_exponent)
+            sent.add(first, first.Output, values)
+        context = self._second = self._second_layer(second, sent)
 
         def steps() -> None:
             self._refuse_unported_activations()
-            if not source:
-                self.OpenCL.Receive(str(first), first.Output, first.Neurons())
-            self._receive_second(context, len(values) > (not source))
             for prev, layer in pairwise(self.layers):
                 layer.feedForward(prev, context)
 
-        self.OpenCL.queue.replay(self._key("forward", context, not source, len(values)), steps, *values)
+        self._replay(("forward",), steps, context, sent)
+        self._has_run = True
 
     def backProp(
         self,
@@ -106,35 +135,29 @@ class CNet:
 
         A layer given as `second` receives its gradient; for values, pass an array as `second_gradient` to be filled.
         """
-        last, values = self._layers()[-1], []
-        on_device = isinstance(targetVals, CBufferFloat)
-        target = targetVals if isinstance(targetVals, CBufferFloat) else last._spare("target", last.Neurons())
-        if not on_device:
-            values.append(self._values(targetVals, last.Neurons(), "target"))
-        elif target.Total() != last.Neurons():
-            raise InputError(f"the target has {target.Total()} values, but the network has {last.Neurons()} outputs")
-        context = self._second_layer(second, values) or self._second
+        last = self._layers()[-1]
+        sent = _Sent()
+        if isinstance(targetVals, CBufferFloat):
+            target = targetVals
+            if target.Total() != last.Neurons():
+                raise InputError(
+                    f"the target has {target.Total()} values, but the network has {last.Neurons()} outputs"
+                )
+        else:
+            target = last._scratch("target", last.Neurons())
+            sent.add(last, target, self._values(targetVals, last.Neurons(), "target"))
+        context = self._second_layer(second, sent) or self._second
         _check_gradient_array(second_gradient, context)
+        self._expect_forward_pass("backProp")
 
         def steps() -> None:
-            if not on_device:
-                self.OpenCL.Receive(str(last), target, last.Neurons())
-            self._receive_second(context, len(values) > (not on_device))
             heads = last.heads if isinstance(last, CNeuronSoftMaxOCL) else 0
-            arguments = (
-                target,
-                last.getOutput(),
-                self._errors,
-                self._backPropCount,
-                last.Neurons(),
-                heads,
-                last.bTrain,
-            )
-            last._run("CalcError", 1, last.Neurons(), *arguments)
+            buffers = (target, last.getOutput(), self._errors, self._backPropCount)
+            last._run("CalcError", 1, last.Neurons(), *buffers, last.Neurons(), heads, last.bTrain)
             last.calcOutputGradients(target, self._errors)
             self._backward(self.layers, context, pass_gradients=True)
 
-        self.OpenCL.queue.replay(self._key("backward", context, target.storage, len(values)), steps, *values)
+        self._replay(("backward", target.storage), steps, context, sent)
         self._fill(second_gradient, context)
 
     def backPropGradient(
@@ -150,18 +173,18 @@ class CNet:
         When `second` is a network or a layer, the original updates the weights without passing that gradient down.
         So does this, unless `fix_critic_gradient` is set.
         """
-        values: list[np.ndarray] = []
         layers = self.layers[: self._index(LastLayer) + 1]
-        context = self._second_layer(second, values) or self._second
+        sent = _Sent()
+        context = self._second_layer(second, sent) or self._second
         _check_gradient_array(second_gradient, context)
-        passes = fix_critic_gradient or second is None or bool(values)
+        self._expect_forward_pass("backPropGradient")
+        passes = fix_critic_gradient or not isinstance(second, CNet | CNeuronBaseOCL)
 
         def steps() -> None:
-            self._receive_second(context, bool(values))
             linear = context and stand_in(self.OpenCL, context.getOutput(), context.getGradient(), Activation.NONE)
             self._backward(layers, linear, passes)
 
-        self.OpenCL.queue.replay(self._key("gradient", context, len(layers), passes, len(values)), steps, *values)
+        self._replay(("gradient", len(layers), passes), steps, context, sent)
         self._fill(second_gradient, context)
 
     def getResults(self) -> np.ndarray:
@@ -196,34 +219,21 @@ class CNet:
         """What Save writes."""
         layout = self.release.layout
         self.OpenCL.queue.check_finite()
-        return Model(header or self.header, layout, [layer.Save() for layer in self.layers])
+        records = [layer.Save() for layer in self.layers]
+        for layer, record in zip(self.layers, records, strict=True):
+            _refuse_non_finite_weights(layer, record)
+        return Model(header or self.header, layout, records)
 
-    def _open(
-        self,
-        model: Model,
-        origin: str,
-        wanted: Release | None,
-        likely: str | None = None,
-        complete: Callable[[Release], Release] | None = None,
-    ) -> None:
-        """Load, under the release that `choose_release` finds and with the constants that `complete` gives it."""
-        try:
-            release, remark = choose_release(model, wanted, likely)
-        except InputError as error:
-            raise InputError(f"{origin}: {error}") from None
-        self._take(model, complete(release) if complete else release, origin)
-        if remark:
-            warn(f"{origin}: {remark}")
+    def _open(self, model: Model, origin: str, choice: ReleaseChoice, likely: str | None = None) -> None:
+        """Load a model that has been read from `origin`, under the release that the choice leads to."""
+        self._take(model, choice.for_model(model, origin, likely), origin)
 
     def _take(self, model: Model, release: Release, origin: str) -> None:
         open_cl = self._context(release.for_file(model.layout))
         try:
-            layers = [CLASSES[record["type"]](open_cl).Load(record) for record in model.layers]
-            link_layers(layers)
+            layers = load_layers(open_cl, model.layers)
         except FieldError as error:
             raise FormatError(f"{origin}: {error.explain()}") from None
-        except InputError as error:
-            raise FormatError(f"{origin}: {error}") from None
         self._install(open_cl, layers, model.header)
 
     def _copy(self, seed: int | None = 0) -> "CNet":
@@ -238,6 +248,8 @@ class CNet:
     def _streams(self, release: Release) -> Random:
         if isinstance(self._seed, CNet):
             return self._seed._streams(release)
+        if isinstance(self._seed, Random):
+            return self._seed
         if self._random is None:
             self._random = Random(secrets.randbits(32) if self._seed is None else self._seed, release.xorshift_weights)
         return self._random
@@ -247,7 +259,7 @@ class CNet:
         resumed = open_cl.release.resumes_error and 0 < header.error < 3e38
         self._errors = open_cl.AddBuffer(2, header.error if resumed else 0)
         self._backPropCount = open_cl.AddBuffer(1, 0, np.int32)
-        self._second = None
+        self._second, self._has_run = None, False
         self._second_values: dict[int, CNeuronBaseOCL] = {}
 
     def _layers(self) -> list[CNeuronBaseOCL]:
@@ -260,11 +272,29 @@ class CNet:
             raise InputError(f"there is no layer {layer}: the network has layers 0 to {len(self.layers) - 1}")
         return layer % len(self.layers)
 
-    def _key(self, name: str, second: CNeuronBaseOCL | None, *more: object) -> tuple[object, ...]:
-        """All that a recording depends on: the pass, the train flags and the buffers that are bound from outside."""
-        bound = second and (second.getOutput().storage, second.getGradient().storage, second.Activation())
-        flags = tuple([layer.bTrain for layer in self.layers])
-        return self.OpenCL, name, flags, self.layers[0].Output.storage, bound, *more
+    def _replay(
+        self, kind: tuple[object, ...], steps: Callable[[], None], second: CNeuronBaseOCL | None, sent: "_Sent"
+    ) -> None:
+        """Queue a pass. `steps` runs only if nothing has been recorded yet under the same conditions.
+
+        Those are the kind of pass, every layer's members and train flags, and the buffers that come from outside.
+        """
+        first = self.layers[0]
+        outside = [first.Output.storage, first.Gradient.storage, *(buffer.storage for buffer in sent.buffers)]
+        if second:
+            outside += [second.getOutput().storage, second.getGradient().storage, second.Activation()]
+
+        def receive_and_step() -> None:
+            for layer, buffer in zip(sent.layers, sent.buffers, strict=True):
+                self.OpenCL.Receive(str(layer) if layer else "the second input", buffer, buffer.Total())
+            steps()
+
+        key = (self.OpenCL, self.OpenCL.state, kind, len(sent.buffers), *outside)
+        self.OpenCL.queue.replay(key, receive_and_step, *sent.values)
+
+    def _expect_forward_pass(self, method: str) -> None:
+        if not self._has_run:
+            raise InputError(f"{method} needs a feedForward first: it learns from the outputs of the last one")
 
     def _backward(self, layers: list[CNeuronBaseOCL], second: CNeuronBaseOCL | None, pass_gradients: bool) -> None:
         steps = list(pairwise(layers))[::-1]
@@ -291,20 +321,19 @@ class CNet:
         if not first.has_weights:  # here the original puts the other layer itself in its place
             first.SetActivationFunction(source.Activation())
 
-    def _second_layer(self, second: "Source | None", values: list[np.ndarray]) -> CNeuronBaseOCL | None:
-        """The layer behind `second`. Values are appended to `values`, and get a stand-in."""
-        if second is None or (layer := self._connect(second)):
-            return None if second is None else layer
-        values.append(self._values(second, None, "second input"))
-        size = values[-1].size
-        if size not in self._second_values:
-            buffers = self.OpenCL.AddBuffer(size), self.OpenCL.AddBuffer(size)
-            self._second_values[size] = stand_in(self.OpenCL, *buffers, Activation.NONE)
-        return self._second_values[size]
-
-    def _receive_second(self, second: CNeuronBaseOCL | None, sent: bool) -> None:
-        if second and sent:
-            self.OpenCL.Receive("the second input", second.Output, second.Neurons())
+    def _second_layer(self, second: "Source | None", sent: "_Sent") -> CNeuronBaseOCL | None:
+        """The layer behind `second`. Values get a stand-in, and are added to what is sent."""
+        if second is None:
+            return None
+        if layer := self._connect(second):
+            return layer
+        values = self._values(second, None, "second input")
+        if values.size not in self._second_values:
+            buffers = self.OpenCL.AddBuffer(values.size), self.OpenCL.AddBuffer(values.size)
+            self._second_values[values.size] = stand_in(self.OpenCL, *buffers, Activation.NONE)
+        layer = self._second_values[values.size]
+        sent.add(None, layer.Output, values)
+        return layer
 
     def _fill(self, gradient: np.ndarray | None, second: CNeuronBaseOCL | None) -> None:
         if gradient is not None and second:
@@ -325,6 +354,17 @@ class CNet:
         for neuron in (neuron for layer in self.layers for neuron in layer.walk()):
             if neuron.activation not in self.release.activations:
                 raise InputError(f"{neuron} uses {neuron.activation.label}, which release {self.release.name} lacks")
+
+
+def _refuse_non_finite_weights(layer: CNeuronBaseOCL, record: Record) -> None:
+    """Kernels report their own NaNs, but not those that were assigned from the host or came with a file."""
+    for neuron, saved in zip(layer.walk(), neurons([record]), strict=True):
+        learnt = {buffer for found in neuron.trainable().values() for buffer in (found.values, *found.state)}
+        for name, buffer in neuron.buffers().items():
+            member, _, index = name.partition(".")
+            values = saved[member][int(index)] if index else saved[member]
+            if (buffer in learnt or name == "BatchOptions") and not np.isfinite(values).all():
+                raise NonFiniteError(f"{neuron} holds a value in {name} that is not finite; give it sound values first")
 
 
 def _check_gradient_array(gradient: np.ndarray | None, second: CNeuronBaseOCL | None) -> None:

@@ -1,30 +1,13 @@
 """Where a network's weights are stored, and which layer learns them. For a dense layer those are two places."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from neuronet.device.buffer import CBufferFloat
-from neuronet.format.records import OUTGOING, Trainable
-from neuronet.layers.base.batchnorm import STATE, CNeuronBatchNormOCL
+from neuronet.layers.base.batchnorm import STATE, CNeuronBatchNormOCL, CNeuronRevINDenormOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.weights import OUTGOING, Weights
 from neuronet.network.net import CNet
-
-
-class Held(NamedTuple):
-    """A weight buffer, and the layer in whose record it stands."""
-
-    holder: CNeuronBaseOCL
-    names: Trainable
-
-    @property
-    def name(self) -> str:
-        return f"{self.holder.name}.{self.names.weights}"
-
-    @property
-    def buffer(self) -> CBufferFloat:
-        return getattr(self.holder, self.names.weights)
 
 
 def neurons(net: CNet) -> Iterator[CNeuronBaseOCL]:
@@ -33,19 +16,25 @@ def neurons(net: CNet) -> Iterator[CNeuronBaseOCL]:
 
 def weights(net: CNet) -> Iterator[tuple[str, np.ndarray]]:
     """The buffers that MAX_WEIGHT applies to, by dotted name."""
-    for neuron in neurons(net):
-        for names in neuron.trainable():
-            yield Held(neuron, names).name, np.asarray(Held(neuron, names).buffer)
+    for layer in net.layers:
+        for name, found in stored_in(layer).items():
+            yield name, np.asarray(found.values)
 
 
-def learnt_by(net: CNet, index: int) -> list[Held]:
-    """The weights with which a layer computes its output."""
+def stored_in(layer: CNeuronBaseOCL) -> dict[str, Weights]:
+    """The weights that stand in a layer's record, inner layers included, by dotted name."""
+    return {f"{neuron.name}.{name}": found for neuron in layer.walk() for name, found in neuron.trainable().items()}
+
+
+def learnt_by(net: CNet, index: int) -> dict[str, Weights]:
+    """The weights with which a layer computes its output, by dotted name."""
     if index == 0:
-        return []
+        return {}
     prev, layer = net.layers[index - 1 : index + 1]
-    inside = [Held(neuron, names) for neuron in layer.walk() for names in neuron.trainable()]
-    incoming = [Held(prev, OUTGOING)] if OUTGOING in prev.trainable() else []
-    return incoming + [held for held in inside if held != Held(layer, OUTGOING)]
+    incoming = {f"{prev.name}.{name}": found for name, found in prev.trainable().items() if name == OUTGOING.values}
+    inside = stored_in(layer)
+    inside.pop(f"{layer.name}.{OUTGOING.values}", None)
+    return incoming | inside
 
 
 def is_frozen(net: CNet, index: int) -> bool:
@@ -53,14 +42,19 @@ def is_frozen(net: CNet, index: int) -> bool:
     return index > 0 and not (net.layers[index - 1].bTrain or net.layers[index].bTrain)
 
 
+def keeps_statistics(neuron: CNeuronBaseOCL) -> bool:
+    """Whether it is a BatchNorm layer with statistics of its own."""
+    return isinstance(neuron, CNeuronBatchNormOCL) and not isinstance(neuron, CNeuronRevINDenormOCL)
+
+
 def reset_optimiser(net: CNet, index: int) -> None:
     """Zero the moments of a layer's weights, and count its steps from 1 again."""
-    for holder, names in learnt_by(net, index):
-        for state in holder._state(names):
+    for found in learnt_by(net, index).values():
+        for state in found.state:
             state.AssignArray(np.zeros(state.Total(), net.OpenCL.real))
     for neuron in net.layers[index].walk():
         neuron.t = 1
-        if type(neuron) is CNeuronBatchNormOCL:
+        if keeps_statistics(neuron):
             options = neuron.getBatchOptions()
             options[:, STATE:] = 0
             neuron.BatchOptions.AssignArray(options)

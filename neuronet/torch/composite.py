@@ -36,7 +36,7 @@ class Attention(Part, of=(CNeuronAttentionOCL,)):
             for part in (self.Querys(x), self.Keys(x) if layer.Keys else x, self.Values(x))
         )
         scores, overflow = queries @ keys.transpose(1, 2) / layer.scale, math.nan
-        if layer.release.score_overflow_is_zero:
+        if layer.score_overflow_is_zero:
             scores, overflow = torch.where(scores < largest_exponent(real), scores, -1e30), 0
         attended = normalize((shares(scores, scores, real, overflow) @ values).flatten(1) + x, floor)
         return (attended + self.FF2(self.FF1(attended))) * layer.recipe.residual
@@ -49,16 +49,16 @@ class CrossAttention(Part, of=(CNeuronCrossAttention,)):
         context = self.KV_Embedding(run.second[:, : layer.second_inputs()])
         keys, values = self._by_head(context, 2 * layer.iHeads, layer.iUnits_K).split(layer.iHeads, 1)
         scores = summed = queries[..., -1:] * keys[..., -1:].transpose(2, 3) / math.sqrt(layer.iWindowKey)
-        if layer.release.cross_keys_fold and layer.iUnits_K > 64:
+        if layer.keys_fold and layer.iUnits_K > 64:
             folded = torch.arange(layer.iUnits_K, device=x.device) % 64
             summed, values = scores[..., folded], values[:, :, folded]
         attended = shares(scores, summed, layer.OpenCL.real, overflow=0) @ values
-        attended = attended if layer.release.cross_heads_first else attended.transpose(1, 2)
+        attended = attended if layer.heads_first else attended.transpose(1, 2)
         x = self.normalized((self.W0(attended) + x) * 0.5, layer.iWindow)
         return self.normalized((self.FF1(self.FF0(x)) + x) * 0.5, layer.iWindow)
 
     def _by_head(self, x: Tensor, heads: int, units: int) -> Tensor:
-        if self.layer.release.cross_heads_first:
+        if self.layer.heads_first:
             return x.reshape(-1, heads, units, self.layer.iWindowKey)
         return x.reshape(-1, units, heads, self.layer.iWindowKey).transpose(1, 2)
 
@@ -100,7 +100,7 @@ class Conformer(Part, of=(CNeuronConformer,)):
         scores = (scores / math.sqrt(layer.iDimension)).clamp(max=30)
         kept = scores.amax(4, keepdim=True) > smallest_exponent(layer.OpenCL.real)
         out = self.cW0((scores.softmax(4) * kept @ values).permute(0, 3, 1, 2, 4))
-        if not layer.release.nan_voids_conv_unit:
+        if not layer.underflow_voids_unit:
             return out
         whole = kept.to(out).amin(2).transpose(1, 2)
         return (out.reshape(-1, layer.iCount, layer.iVariables, layer.iWindow) * whole).flatten(1)

@@ -134,7 +134,7 @@ class Fitting:
     def _unfrozen(self, net: CNet) -> list[Tensor]:
         for index in (index for index in range(len(net.layers)) if is_frozen(net, index)):
             inside = (name for name, _ in self.module.get_submodule(str(index)).named_parameters(str(index)))
-            for name in ({*inside} - {f"{index}.Weights"}) | {held.name for held in learnt_by(net, index)}:
+            for name in ({*inside} - {f"{index}.Weights"}) | set(learnt_by(net, index)):
                 self.module.get_parameter(name).requires_grad_(False)
         if not (learners := [parameter for parameter in self.module.parameters() if parameter.requires_grad]):
             raise InputError("the model has no weights that could learn")

@@ -56,8 +56,8 @@ class Part(nn.Module):
     def __init__(self, layer: Any) -> None:
         super().__init__()
         self.layer = layer
-        for names in layer.trainable():
-            self.register_parameter(names.weights, nn.Parameter(tensor_of(getattr(layer, names.weights))))
+        for name in layer.trainable():
+            self.register_parameter(name, nn.Parameter(tensor_of(getattr(layer, name))))
         for name, neuron in layer.inner():
             member, _, index = name.partition(".")
             if index == "0":
@@ -72,7 +72,7 @@ class Part(nn.Module):
 
     def write_to(self, layer: Any) -> set[str]:
         """Store this part's own values in a copy of its layer. Gives the names of the weights that have changed."""
-        weights = (names.weights for names in layer.trainable())
+        weights = layer.trainable()
         return {f"{layer.name}.{name}" for name in weights if store(getattr(layer, name), getattr(self, name))}
 
     def normalized(self, x: Tensor, dimension: int) -> Tensor:

@@ -71,7 +71,7 @@ class Conv(Part, of=(CNeuronConvOCL, CNeuronConvSAMOCL)):
             sums = affine(x.reshape(-1, layer.iWindow), weights[0])
         else:
             sums = (self._cut_windows(x, prev.layer.Neurons()) @ weights.transpose(1, 2)).reshape(-1, layer.iWindowOut)
-        carried = layer.activation if layer.release.conv_carries_activated else Activation.NONE
+        carried = layer.activation if layer.carries_activated else Activation.NONE
         out = carry(sums, carried).reshape(-1, layer.Neurons())
         return out if carried == layer.activation else activate(out, layer.activation)
 
@@ -140,7 +140,7 @@ class VAE(Part, of=(CVAE,)):
 class SoftMax(Part, of=(CNeuronSoftMaxOCL,)):
     def forward(self, x: Tensor, prev: Part | None = None, run: Pass | None = None) -> Tensor:
         heads = x.reshape(-1, self.layer.Neurons() // self.layer.heads)
-        if self.layer.release.softmax_divides_by_largest:
+        if self.layer.divides_by_largest:
             powers, guard = (heads / heads.abs().amax(1, keepdim=True)).exp(), 1e-37
         else:
             heads = heads.clamp(min=-120)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from neuronet.errors import InputError, NonFiniteError
 from neuronet.format.files import AnyPath
+from neuronet.model.which_release import ReleaseChoice
 from neuronet.network.net import CNet, positional_term
 from neuronet.network.weights import learnt_by, neurons, reset_optimiser
 from neuronet.release import Release
@@ -24,7 +25,7 @@ def to_module(path_or_net: AnyPath | CNet, release: Release | None = None, *, se
     """
     net = CNet(release, seed)
     if isinstance(path_or_net, CNet):
-        net._open(path_or_net._model(), "the network", release or path_or_net.release)
+        net._open(path_or_net._model(), "the network", ReleaseChoice(net._wanted or path_or_net.release))
     else:
         net.Load(path_or_net)
     return Twin(net, engine_draws=seed is not None)
@@ -61,7 +62,7 @@ class Twin(nn.Module):
         net, parts = self._net._copy(None), {part.layer.name: part for part in self.modules() if isinstance(part, Part)}
         changed = set().union(*(parts[neuron.name].write_to(neuron) for neuron in neurons(net)))
         for index, layer in enumerate(net.layers):
-            own = [held.name for held in learnt_by(net, index)] + [
+            own = list(learnt_by(net, index)) + [
                 f"{inner.name}.BatchOptions" for inner in layer.walk()
             ]
             if changed.intersection(own):

@@ -5,10 +5,10 @@ from collections.abc import Collection
 import numpy as np
 
 from neuronet.errors import InputError, warn
-from neuronet.format.codes import Activation, Optimization, Type
+from neuronet.format.codes import Optimization
 from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
 from neuronet.library.copy import LibraryCopy
-from neuronet.model import nnw
+from neuronet.model.which_release import obstacles_in_copy
 from neuronet.network.net import CNet
 from neuronet.network.weights import is_frozen, neurons, weights
 
@@ -60,11 +60,7 @@ def load_obstacles(net: CNet, copy: LibraryCopy | None) -> list[str]:
     """Why the user's copy of the library would not load this network's file."""
     if copy is None:
         return []
-    model = nnw.as_read(net._model())
-    used: list[Type | Activation | Optimization] = []
-    for neuron in nnw.neurons(model.layers):
-        used += [neuron["type"], Activation(neuron["activation"]), Optimization(neuron["optimization"])]
-    return copy.obstacles(model.layout, used, [layer["type"] for layer in model.layers])
+    return obstacles_in_copy(net._model(), copy)
 
 
 def guard_loadable(net: CNet, copy: LibraryCopy | None, force: bool, known: Collection[str] = ()) -> None:
@@ -90,7 +86,7 @@ def warn_of_cut(net: CNet) -> None:
 
 def guard_decay(net: CNet, name: str) -> None:
     """Warn where BatchNorm learns: it takes l1 off its scale at each step, whatever lr is, and never adds to it."""
-    if not (net.release.batchnorm_learns and (l1 := net.release.l1)):
+    if not (CNeuronBatchNormOCL.learns.value_in(net.release) and (l1 := net.release.l1)):
         return
     for index, layer in enumerate(net.layers):
         if type(layer) is not CNeuronBatchNormOCL or layer._idle() or is_frozen(net, index):

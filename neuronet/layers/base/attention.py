@@ -1,11 +1,15 @@
 """Self-attention, as Part 8 introduced it and as later articles changed it."""
 
 import math
-from typing import NamedTuple, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
 
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.conv import CNeuronConvOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import BUFFER, SIZE, Inner
+from neuronet.release import Release, Switch
 
 
 class Recipe(NamedTuple):
@@ -22,14 +26,45 @@ WITH_KEYS = Recipe(hidden=2, residual=1, inner_share=0.5, inner_limit=math.inf, 
 INPUT_AS_KEYS = Recipe(hidden=4, residual=0.5, inner_share=1, inner_limit=1, input_share=0.1)
 
 
+def _keys_follow(attention: Any, peek: Callable[[int], int]) -> bool:
+    """Whether a third convolution stands after the next one, which is as long as the queries'."""
+    return peek(attention.offsets["Keys"] - attention.offsets["Querys"]) == Type.defNeuronConvOCL
+
+
 class CNeuronAttentionOCL(CNeuronBaseOCL):
     """One head over `iUnits` units of `iWindow` values. It normalises the previous layer's output in place."""
 
-    TYPE = Type.defNeuronAttentionOCL
+    DECLARATION = Declaration(
+        Type.defNeuronAttentionOCL,
+        since="2021",
+        saves={
+            "Querys": Inner(CNeuronConvOCL),
+            "Keys": Inner(CNeuronConvOCL).only_with("attention_keys", _keys_follow),
+            "Values": Inner(CNeuronConvOCL),
+            "Scores": BUFFER,
+            "AttentionOut": Inner(CNeuronBaseOCL),
+            "FF1": Inner(CNeuronConvOCL),
+            "FF2": Inner(CNeuronConvOCL),
+            "iWindow": SIZE,
+            "iUnits": SIZE,
+        },
+        arguments={
+            "window": Size("window", "iWindow"),
+            "units_count": Size("count", "iUnits", "units"),
+            "hidden": Size(None, "FF1.iWindowOut"),
+        },
+        takes_activation=True,
+    )
+
+    # A score that overflows counts as zero.
+    score_overflow_is_zero = Switch({"2021": False, "2024-11": True}, "SCORE_OVERFLOW_IS_ZERO")
 
     Keys: CNeuronConvOCL | None
 
-    def Init(self, numOutputs: int, window: int, units_count: int, optimization: Optimization, batch: int) -> Self:
+    def Init(
+        self, numOutputs: int, window: int, units_count: int, optimization: Optimization, batch: int, hidden: int = 0
+    ) -> Self:
+        """`hidden` is the feed-forward block's width, for files from between the releases."""
         super().Init(numOutputs, units_count * window, optimization, batch)
         self.iWindow, self.iUnits = window, units_count
         keyed = self.release.layout.attention_keys
@@ -39,8 +74,9 @@ class CNeuronAttentionOCL(CNeuronBaseOCL):
         self.Values = conv(self, window, window, units_count, Activation.NONE)
         self.Scores = self.OpenCL.AddBuffer(units_count**2)
         self.AttentionOut = self._plain(window * units_count)
-        self.FF1 = conv(self, window, self.recipe.hidden * window, units_count, Activation.LReLU)
-        self.FF2 = conv(self, self.recipe.hidden * window, window, units_count, Activation.NONE)
+        hidden = hidden or self.recipe.hidden * window
+        self.FF1 = conv(self, window, hidden, units_count, Activation.LReLU)
+        self.FF2 = conv(self, hidden, window, units_count, Activation.NONE)
         self.FF2.Gradient = self.Gradient
         return self
 
@@ -75,17 +111,10 @@ class CNeuronAttentionOCL(CNeuronBaseOCL):
         self.FF1.UpdateInputWeights(self.AttentionOut)
         self.FF2.UpdateInputWeights(self.FF1)
 
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        window, units, hidden = self.iWindow, self.iUnits, self.FF1.iWindowOut
-        self._expect_neurons(window * units)
-        self._expect_input(prev, window * units)
-        self._expect("Scores", units**2)
-        for projection in self._projections():
-            projection.link_inside(window, window, units)
-        self.AttentionOut._expect_neurons(window * units)
-        self.FF1.link_inside(window, hidden, units)
-        self.FF2.link_inside(hidden, window, units)
-        self.FF2.Gradient = self.Gradient
+    def obstacles_in(self, release: Release) -> list[str]:
+        if bool(self.Keys) == release.layout.attention_keys:
+            return []
+        return [f"release {release.name}'s attention has {'no' if self.Keys else 'a'} keys layer"]
 
     @property
     def recipe(self) -> Recipe:
@@ -103,7 +132,7 @@ class CNeuronAttentionOCL(CNeuronBaseOCL):
         operands = [
             buffer for layer in (self.Querys, keys, self.Values) for buffer in (layer.getOutput(), layer.getGradient())
         ]
-        buffers = (*operands, self.Scores, self.AttentionOut.Gradient, self._spare("pulls", 2 * self.iUnits**2))
+        buffers = (*operands, self.Scores, self.AttentionOut.Gradient, self._scratch("pulls", 2 * self.iUnits**2))
         factors = (self.scale, self.recipe.inner_share, self.recipe.inner_limit)
         self._run(
             "AttentionInsideGradients", self.iUnits, 5 * self.Neurons(), *buffers, self.iUnits, self.iWindow, *factors

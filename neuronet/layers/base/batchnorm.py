@@ -6,9 +6,13 @@ import numpy as np
 
 from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Optimization, Type
-from neuronet.format.fields import Record
-from neuronet.format.records import OUTGOING
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL, PassesThrough
+from neuronet.format.fields import Record, Within
+from neuronet.layers.base.dense import CNeuronBaseOCL, PassesThrough
+from neuronet.layers.declaration import Argument, Declaration, EarlierLayer, Size
+from neuronet.layers.members import BUFFER, INT, INTEGER, Member
+from neuronet.layers.operations import ELEMENT
+from neuronet.layers.weights import OUTGOING
+from neuronet.release import Switch
 
 MEAN, VARIANCE, NORMALISED, GAMMA, BETA, STATE = range(6)  # the columns of BatchOptions
 
@@ -16,7 +20,16 @@ MEAN, VARIANCE, NORMALISED, GAMMA, BETA, STATE = range(6)  # the columns of Batc
 class CNeuronBatchNormOCL(PassesThrough):
     """Each neuron is normalised by its running mean and variance, which move whatever the train flag says."""
 
-    TYPE = Type.defNeuronBatchNormOCL
+    DECLARATION = Declaration(
+        Type.defNeuronBatchNormOCL,
+        since="2024-05",
+        saves={"iBatchSize": Member(Within(INT, -(2**31), 2**31 - 2)), "BatchOptions": BUFFER},
+        arguments={"numNeurons": Size("count", "Output"), "batchSize": Argument("batch", "iBatchSize")},
+        takes_activation=True,
+    )
+
+    # Its update of gamma and beta is in use.
+    learns = Switch({"2024-05": True, "2024-11": False})
 
     BatchOptions: CBufferFloat
 
@@ -28,6 +41,7 @@ class CNeuronBatchNormOCL(PassesThrough):
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.PrevLayer = prev
         if self._idle():
             self.SetActivationFunction(prev.Activation())
             return
@@ -41,7 +55,7 @@ class CNeuronBatchNormOCL(PassesThrough):
             self._run("CalcHiddenGradientBatch", self.Neurons(), 2 * ELEMENT, *buffers, self.stride, prev.Activation())
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        if self._idle() or not self.release.batchnorm_learns:
+        if self._idle() or not self.learns:
             return
         sizes = (self.iBatchCount, self.iBatchSize, self.Neurons())
         if self.optimization == Optimization.SGD:
@@ -49,15 +63,9 @@ class CNeuronBatchNormOCL(PassesThrough):
         else:
             self._run("UpdateBatchOptionsAdam", self.Neurons(), 4 * ELEMENT, self.BatchOptions, self.Gradient, *sizes)
 
-    def Load(self, record: Record) -> Self:
-        super().Load(record)
-        self.iBatchCount = self.OpenCL.AddBuffer(1, self.iBatchSize, np.int32)
-        return self
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        super().link(prev)
-        self._require(self.iBatchSize < 2**31 - 1, "iBatchSize", "is too large to count up to")
-        self._expect("BatchOptions", self.Neurons() * self.stride)
+    def load_members(self, record: Record) -> None:
+        super().load_members(record)
+        self.iBatchCount = self.OpenCL.AddBuffer(1, self.iBatchSize, np.int32)  # a loaded layer counts as warmed up
 
     def getBatchOptions(self) -> np.ndarray:
         """A copy, with a row for each neuron: mean, variance, last normalised value, gamma, beta, optimiser's state."""
@@ -74,7 +82,16 @@ class CNeuronBatchNormOCL(PassesThrough):
 class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
     """Undoes an earlier BatchNorm layer, whose statistics it shares and repeats along its own length."""
 
-    TYPE = Type.defNeuronRevInDenormOCL
+    DECLARATION = Declaration(
+        Type.defNeuronRevInDenormOCL,
+        since="2024-05",
+        saves={"iBatchNormLayer": INTEGER},
+        arguments={
+            "numNeurons": Size("count", "Output"),
+            "NormLayer": Argument("layers", "iBatchNormLayer", "the BatchNorm layer's index"),
+            "normLayer": EarlierLayer("layers", "iBatchNormLayer", kind=CNeuronBatchNormOCL),
+        },
+    )
 
     def Init(self, numOutputs: int, numNeurons: int, NormLayer: int, normLayer: CNeuronBatchNormOCL) -> Self:
         super().Init(numOutputs, numNeurons, normLayer.iBatchSize, normLayer.optimization)
@@ -83,6 +100,7 @@ class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.PrevLayer = prev
         if self._idle():
             self.SetActivationFunction(prev.Activation())
             return
@@ -99,24 +117,20 @@ class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         pass
 
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        PassesThrough.link(self, prev)
-
-    def tie(self, earlier: list[CNeuronBaseOCL]) -> None:
-        """Share the statistics of the BatchNorm layer that this one names."""
-        norm = earlier[self.iBatchNormLayer] if 0 < self.iBatchNormLayer < len(earlier) else None
-        if type(norm) is not CNeuronBatchNormOCL:
-            self._refuse("iBatchNormLayer", f"layer {self.iBatchNormLayer} is no BatchNorm layer before this one")
-        self._require(self.stride == norm.stride, "optimization", "differs from the BatchNorm layer's")
-        self._expect("BatchOptions", norm.BatchOptions.Total())
-        self.BatchOptions = norm.BatchOptions
+    def load_members(self, record: Record) -> None:
+        """The record holds a copy of the shared statistics, but those of the BatchNorm layer count."""
+        shared = self.BatchOptions
+        self.BatchOptions = self.OpenCL.AddBuffer(shared.Total())
+        super().load_members(record)
+        if self.is_initialised:
+            self.BatchOptions = shared
 
     def _expect_outgoing(self, outputs: int) -> None:
         # Each time MetaTrader loads this layer, it appends another block of weights that is never used.
         needed = (self.Neurons() + 1) * outputs
         for field in self.buffers().keys() & set(OUTGOING):
             self._expect(field, max(needed, getattr(self, field).Total()))
-        self._require(self.Weights, OUTGOING.weights, "is missing, but a dense layer follows")
+        self._require(self.Weights, OUTGOING.values, "is missing, but a dense layer follows")
 
     def _options_shape(self) -> tuple[int, int]:
         return self.BatchOptions.Total() // self.stride, self.stride

@@ -1,18 +1,42 @@
 """A dense layer over two inputs."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 from neuronet.device.buffer import CBufferFloat
+from neuronet.device.opencl import COpenCLMy
+from neuronet.errors import InputError
 from neuronet.format.codes import Optimization, Type
-from neuronet.format.records import CONCATENATED, OUTGOING
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Declaration, Find, Size
+from neuronet.layers.description import CLayerDescription
+from neuronet.layers.members import SIZE
+from neuronet.layers.operations import ELEMENT
+from neuronet.layers.weights import WeightNames
+from neuronet.release import Release
+
+CONCATENATED = WeightNames("ConcWeights", "ConcDeltaWeights", "ConcFirstMomentum", "ConcSecondMomentum")
+
+
+def _saved_first_inputs(saved: Find) -> int:
+    return saved("ConcWeights") // saved("Output") - saved("i_SecondInputs") - 1
 
 
 class CNeuronConcatenate(CNeuronBaseOCL):
     """Reads the previous layer and the network's second input as one vector, with weights of its own."""
 
-    TYPE = Type.defNeuronConcatenate
-    TRAINABLE = (OUTGOING, CONCATENATED)
+    DECLARATION = Declaration(
+        Type.defNeuronConcatenate,
+        since="2024-05",
+        saves={"i_SecondInputs": SIZE, **CONCATENATED.members()},
+        arguments={
+            "numNeurons": Size("count", "Output"),
+            "numInputs2": Size("step", "i_SecondInputs", "second inputs"),
+            "numInputs1": Size("window", _saved_first_inputs, "inputs"),
+        },
+        takes_activation=True,
+    )
 
     ConcWeights: CBufferFloat
 
@@ -37,14 +61,31 @@ class CNeuronConcatenate(CNeuronBaseOCL):
         joined = self._join(prev, self._given(second))
         self._dense_update(self, CONCATENATED, joined, joined.Total())
 
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        self._expect_weights(CONCATENATED, (prev.Neurons() + self.i_SecondInputs + 1) * self.Neurons())
+    @classmethod
+    def from_description(
+        cls, open_cl: COpenCLMy, description: CLayerDescription, numOutputs: int, earlier: Sequence[CNeuronBaseOCL]
+    ) -> Self:
+        """CNet::Create always gives it Adam."""
+        if Optimization.SGD in (description.optimization, *(layer.optimization for layer in earlier[-1:])):
+            raise InputError(
+                "MetaTrader cannot load or train a Concatenate layer with SGD in it or before it; use ADAM"
+            )
+        with_adam = replace(description, optimization=Optimization.ADAM)
+        return super().from_description(open_cl, with_adam, numOutputs, earlier)
+
+    def obstacles_in(self, release: Release) -> list[str]:
+        if self.optimization == Optimization.SGD:
+            return ["no release loads a Concatenate layer that uses SGD"]
+        return []
+
+    def inputs(self) -> int:
+        return self.ConcWeights.Total() // self.Neurons() - self.i_SecondInputs - 1
 
     def second_inputs(self) -> int:
         return self.i_SecondInputs
 
     def _join(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL) -> CBufferFloat:
-        joined = self._spare("joined", prev.Neurons() + self.i_SecondInputs)
+        joined = self._scratch("joined", prev.Neurons() + self.i_SecondInputs)
         self._run(
             "ConcatenateBuffers", joined.Total(), ELEMENT, prev.getOutput(), second.getOutput(), joined, prev.Neurons()
         )

@@ -4,16 +4,48 @@ from itertools import pairwise
 from typing import Self
 
 from neuronet.device.buffer import CBufferFloat
+from neuronet.errors import InputError
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.conv import TILE, CNeuronConvOCL, tiles
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.layers.base.node import CNeuronNODEOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import SIZE, Inner
+from neuronet.layers.operations import ELEMENT
+from neuronet.release import Switch
 
 
 class CNeuronConformer(CNeuronBaseOCL):
     """Each of `iVariables` series attends to itself over `iCount` units, through its derivative in time."""
 
-    TYPE = Type.defNeuronConformerOCL
+    DECLARATION = Declaration(
+        Type.defNeuronConformerOCL,
+        since="2024-05",
+        saves={
+            "cQKV": Inner(CNeuronConvOCL),
+            "cW0": Inner(CNeuronConvOCL),
+            "cNODE0": Inner(CNeuronNODEOCL),
+            "cNODE1": Inner(CNeuronNODEOCL),
+            "cNODE2": Inner(CNeuronNODEOCL),
+            "cFF0": Inner(CNeuronConvOCL),
+            "cFF1": Inner(CNeuronConvOCL),
+            "iWindow": SIZE,
+            "iDimension": SIZE,
+            "iHeads": SIZE,
+            "iVariables": SIZE,
+            "iCount": SIZE,
+        },
+        arguments={
+            "window": Size("window", "iWindow"),
+            "window_key": Size("window_out", "iDimension", "key width"),
+            "heads": Size("step", "iHeads", "heads"),
+            "variables": Size("layers", "iVariables", "variables"),
+            "units_count": Size("count", "iCount", "units"),
+        },
+    )
+
+    # Scores that underflow are NaNs in the original. In cW0 they zero all of a unit's filters, not just their products.
+    underflow_voids_unit = Switch({"2024-05": True, "2024-11": False})
 
     def Init(
         self,
@@ -27,6 +59,8 @@ class CNeuronConformer(CNeuronBaseOCL):
         batch: int,
     ) -> Self:
         super().Init(numOutputs, window * variables * units_count, optimization, batch)
+        if window_key > self.Neurons():
+            raise InputError("a key cannot be longer than the whole layer")
         self.iWindow, self.iDimension, self.iHeads = window, window_key, heads
         self.iVariables, self.iCount = variables, units_count
         conv, rows = CNeuronConvOCL.inside, variables * units_count
@@ -37,7 +71,11 @@ class CNeuronConformer(CNeuronBaseOCL):
         )
         self.cFF0 = conv(self, window, 4 * window, rows, Activation.LReLU)
         self.cFF1 = conv(self, 4 * window, window, rows, Activation.LReLU)
-        self._connect()
+        self.cdQKV = self._plain(self.cQKV.Neurons())
+        self.iScore = self.OpenCL.AddBuffer(self._pairs() * units_count**2)
+        self._totals = self.OpenCL.AddBuffer(self._pairs() * units_count)
+        self.cAttentionOut = self._plain(window_key * heads * rows)
+        self.Gradient = self.cFF1.Gradient
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
@@ -45,7 +83,7 @@ class CNeuronConformer(CNeuronBaseOCL):
         self.cQKV.feedForward(prev)
         self.attentionOut()
         self.cW0.feedForward(self.cAttentionOut)
-        if self.release.nan_voids_conv_unit:
+        if self.underflow_voids_unit:
             rows = self.iCount * self.iVariables
             self._run("VoidUnderflowed", rows, self.iHeads, self._totals, attended, self.iHeads, self.iWindow)
         self.SumAndNormilize(prev.getOutput(), attended, attended, self.iDimension, multiplyer=1)
@@ -85,26 +123,13 @@ class CNeuronConformer(CNeuronBaseOCL):
     def AttentionInsideGradients(self) -> None:
         qkv, dqkv, gradient = self.cQKV, self.cdQKV, self.cAttentionOut.Gradient
         units, pairs, _, width = shape = self._shape()
-        agreement, *pulls = (self._spare(name, pairs * units**2) for name in ("agreement", "on queries", "on keys"))
+        agreement, *pulls = (self._scratch(name, pairs * units**2) for name in ("agreement", "on queries", "on keys"))
         squares = pairs * tiles(units, units)
         self._run("ContAttAgreement", squares, TILE**2 * width, qkv.Output, gradient, agreement, *shape)
         self._run("ContAttPulls", squares, TILE**2 * units, self.iScore, agreement, *pulls, units, pairs)
         buffers = (qkv.Output, qkv.Gradient, dqkv.Output, dqkv.Gradient, self.iScore, gradient, *pulls)
         self._run("HiddenGradientContAtt", 5 * pairs * tiles(units, width), TILE**2 * units, *buffers, *shape)
         self._over_time("HiddenGradientTimeDerivative", qkv.Gradient, dqkv.Gradient)
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        window, keys, rows = self.iWindow, self.iDimension * self.iHeads, self.iVariables * self.iCount
-        self._expect_neurons(window * rows)
-        self._expect_input(prev, window * rows)
-        self._require(self.iDimension <= self.Neurons(), "iDimension", "a key cannot be longer than the whole layer")
-        self.cQKV.link_inside(window, 3 * keys, rows)
-        self.cW0.link_inside(keys, window, rows)
-        for node in self.nodes:
-            node.link(prev)
-        self.cFF0.link_inside(window, 4 * window, rows)
-        self.cFF1.link_inside(4 * window, window, rows)
-        self._connect()
 
     def _underflowed_rows(self) -> int:
         """How many rows of the last forward pass's scores the original would have divided by zero."""
@@ -113,14 +138,6 @@ class CNeuronConformer(CNeuronBaseOCL):
     @property
     def nodes(self) -> tuple[CNeuronNODEOCL, ...]:
         return self.cNODE0, self.cNODE1, self.cNODE2
-
-    def _connect(self) -> None:
-        """What the file does not hold."""
-        self.cdQKV = self._plain(self.cQKV.Neurons())
-        self.iScore = self.OpenCL.AddBuffer(self._pairs() * self.iCount**2)
-        self._totals = self.OpenCL.AddBuffer(self._pairs() * self.iCount)
-        self.cAttentionOut = self._plain(self.cQKV.Neurons() // 3)
-        self.Gradient = self.cFF1.Gradient
 
     def _over_time(self, kernel: str, values: CBufferFloat, derivatives: CBufferFloat) -> None:
         part = self.iHeads * self.iDimension

@@ -1,18 +1,34 @@
 """Pooling and convolution."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 
 from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
 from neuronet.format.codes import Activation, Optimization, Type
-from neuronet.format.records import FILTERS, OUTGOING
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL, stand_in
+from neuronet.layers.base.dense import CNeuronBaseOCL, stand_in
+from neuronet.layers.declaration import Declaration, Find, Size
+from neuronet.layers.members import SIZE
+from neuronet.layers.operations import ELEMENT
+from neuronet.layers.weights import WeightNames
+from neuronet.release import Release, Switch
 
 TILE = 32  # as in NeuroNet.cl
 FILTERS_A_PART = 192  # the backward pass over very many filters is split, to keep more groups busy
 ONE_GROUP = 30_000  # multiply-adds of one unit's backward pass that are not worth sharing out
+
+FILTERS = WeightNames("WeightsConv", "DeltaWeightsConv", "FirstMomentumConv", "SecondMomentumConv")
+
+
+def _variables_follow(conv: Any, peek: Callable[[int], int]) -> bool:
+    """Whether the next integer is a number of variables that explains the number of weights."""
+    return peek(0) * (conv.iWindow + 1) * conv.iWindowOut == len(conv.WeightsConv)
+
+
+def _saved_units(saved: Find) -> int:
+    return saved("Output") // (saved("iWindowOut") * (saved("iVariables") or 1))
 
 
 def tiles(rows: int, columns: int) -> int:
@@ -22,7 +38,17 @@ def tiles(rows: int, columns: int) -> int:
 class CNeuronProofOCL(CNeuronBaseOCL):
     """Max pooling."""
 
-    TYPE = Type.defNeuronProofOCL
+    DECLARATION = Declaration(
+        Type.defNeuronProofOCL,
+        since="2024-05",
+        saves={"iWindow": SIZE, "iStep": SIZE},
+        arguments={
+            "window": Size("window", "iWindow"),
+            "step": Size("step", "iStep"),
+            "units_count": Size("count", "Output"),
+        },
+        takes_activation=True,
+    )
 
     def Init(
         self, numOutputs: int, window: int, step: int, units_count: int, optimization: Optimization, batch: int
@@ -49,14 +75,37 @@ class CNeuronProofOCL(CNeuronBaseOCL):
 class CNeuronConvOCL(CNeuronProofOCL):
     """`iWindowOut` filters over windows of the input. Each filter's sum runs on into the next filter's."""
 
-    TYPE = Type.defNeuronConvOCL
-    TRAINABLE = (OUTGOING, FILTERS)
+    DECLARATION = Declaration(
+        Type.defNeuronConvOCL,
+        since="2021",
+        saves={
+            **FILTERS.members(),
+            "iWindowOut": SIZE,
+            "iVariables": SIZE.only_with("conv_variables", _variables_follow),
+        },
+        arguments={
+            "window": Size("window", "iWindow"),
+            "step": Size("step", "iStep"),
+            "window_out": Size("window_out", "iWindowOut", "filters"),
+            "variables": Size(None, "iVariables"),
+            "units_count": Size("count", _saved_units, "positions"),
+        },
+        takes_activation=True,
+    )
+
+    adam_corrects_bias = Switch({"2021": True, "2024-05": False})
+    adam_counts_last_window = Switch({"2021": True, "2024-11": False})
+    normalizes_weights = Switch({"2021": True, "2024-05": False})
+    # NeuroNet.cl explains these.
+    conv_slope = Switch({"2021": "GUARDED", "2024-05": "CAPPED", "2024-11": "PLAIN"}, "CONV_SLOPE")
+    carries_activated = Switch({"2021": True, "2024-11": False}, "CONV_CARRIES_ACTIVATED")
+    gradient_stride = Switch({"2021": 4, "2024-05": 1}, "CONV_GRADIENT_STRIDE")
 
     WeightsConv: CBufferFloat
 
     def __init__(self, open_cl: COpenCLMy) -> None:
         super().__init__(open_cl)
-        self.activation, self.iVariables = Activation.LReLU, 1
+        self.activation = Activation.LReLU
 
     def Init(
         self,
@@ -67,10 +116,11 @@ class CNeuronConvOCL(CNeuronProofOCL):
         units_count: int,
         optimization: Optimization,
         batch: int,
+        variables: int = 1,
     ) -> Self:
-        super().Init(numOutputs, window, step, units_count * window_out, optimization, batch)
-        self.iWindowOut = window_out
-        self._create_weights(FILTERS, (window + 1) * window_out, fan=window + 1)
+        super().Init(numOutputs, window, step, units_count * window_out * variables, optimization, batch)
+        self.iWindowOut, self.iVariables = window_out, variables
+        self._create_weights(FILTERS, (window + 1) * window_out * variables, fan=window + 1)
         return self
 
     @classmethod
@@ -100,30 +150,27 @@ class CNeuronConvOCL(CNeuronProofOCL):
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), *self._state(FILTERS))
         adam, weights = self._uses_adam(), self.WeightsConv.Total()
-        counted = self._units_counted(prev, last_too=adam and self.release.conv_adam_last_window)
+        counted = self._units_counted(prev, last_too=adam and self.adam_counts_last_window)
         shape = (*self._shape(prev), counted, self.Neurons())
         if not adam:
             self._run("UpdateWeightsConvMomentum", weights, ELEMENT + counted, *buffers, *shape)
         elif self._is_tiled(prev):
-            rate, window, filters = self._next_rate(self.release.conv_corrects_bias), self.iWindow, self.iWindowOut
+            rate, window, filters = self._next_rate(self.adam_corrects_bias), self.iWindow, self.iWindowOut
             items, cost = tiles(filters, window + 1), TILE**2 * counted
             self._run("UpdateWeightsConvAdamTiles", items, cost, *buffers, rate, window, filters, counted)
         else:
-            rate = self._next_rate(self.release.conv_corrects_bias)
+            rate = self._next_rate(self.adam_corrects_bias)
             self._run("UpdateWeightsConvAdam", weights, ELEMENT + counted, *buffers, rate, *shape)
-        if self.release.conv_normalizes_weights:
+        if self.normalizes_weights:
             self._run("NormalizeWeights", 1, weights, self.WeightsConv, weights)
 
-    def link(self, prev: CNeuronBaseOCL | None = None) -> None:
-        self._expect_neurons(max(self.units, 1) * self.iWindowOut * self.iVariables)
-        self._expect_weights(FILTERS, (self.iWindow + 1) * self.iWindowOut * self.iVariables)
+    def link(self, prev: CNeuronBaseOCL) -> None:
+        """It can follow a layer of any size: a window that runs past the input is cut short."""
 
-    def link_inside(self, window: int, window_out: int, units: int) -> None:
-        """`link`, for a layer that must have the shape which `inside` gives it."""
-        self.link()
-        found, wanted = (self.iWindow, self.iStep, self.iWindowOut, self.units), (window, window, window_out, units)
-        problem = f"window, step, filters and units are {found}, where the enclosing layer calls for {wanted}"
-        self._require(found == wanted and self.iVariables == 1, "iWindow", problem)
+    def obstacles_in(self, release: Release) -> list[str]:
+        if self.iVariables > 1 and not release.layout.conv_variables:
+            return [f"release {release.name} has no convolution over several variables"]
+        return []
 
     def GetWeightsConv(self) -> np.ndarray:
         """A copy of the filters, one a row, each with its bias last."""
@@ -131,7 +178,7 @@ class CNeuronConvOCL(CNeuronProofOCL):
 
     def gradient_for(self, prev: CNeuronBaseOCL) -> CBufferFloat:
         """calcInputGradients into a spare buffer, so that several inner layers can work at once."""
-        gradient = self._spare("input gradient", prev.Neurons())
+        gradient = self._scratch("input gradient", prev.Neurons())
         self.calcInputGradients(stand_in(self.OpenCL, prev.getOutput(), gradient, prev.Activation()))
         return gradient
 
@@ -146,12 +193,13 @@ class CNeuronConvOCL(CNeuronProofOCL):
             self._run("FeedForwardConvTiles", tiles(units, filters), TILE**2 * window, *buffers, window, filters, units)
             self._run("CarryConv", -(-units // 4), ELEMENT * filters, self.Output, filters, units, self.activation)
         else:
-            arguments = (*buffers, *self._shape(prev), units, self.activation, window * self._is_aligned(prev))
+            own_window = window if self._is_aligned(prev) else 0
+            arguments = (*buffers, *self._shape(prev), units, self.activation, own_window)
             self._run("FeedForwardConv", units * self.iVariables, (window + ELEMENT) * filters, *arguments)
 
     def _tiled_gradient(self, prev: CNeuronBaseOCL) -> None:
         parts, inputs = min(max(self.iWindowOut // FILTERS_A_PART, 1), 8), prev.Neurons()
-        result = prev.getGradient() if parts == 1 else self._spare("gradient parts", parts * inputs)
+        result = prev.getGradient() if parts == 1 else self._scratch("gradient parts", parts * inputs)
         buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), result)
         shape = (self.iWindow, self.iWindowOut, self.units, parts, prev.Activation())
         items, cost = parts * tiles(self.units, self.iWindow), TILE**2 * self.iWindowOut // parts
@@ -172,4 +220,7 @@ class CNeuronConvOCL(CNeuronProofOCL):
     def _units_counted(self, prev: CNeuronBaseOCL, last_too: bool) -> int:
         """Over how many windows a weight's gradient is summed."""
         starts = prev.Neurons() // self.iVariables - self.iWindow
-        return min(max(-(-starts // self.iStep) + last_too, 0), self.units)
+        windows = -(-starts // self.iStep)
+        if last_too:
+            windows += 1
+        return min(max(windows, 0), self.units)

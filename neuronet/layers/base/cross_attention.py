@@ -1,20 +1,152 @@
-"""Attention from the previous layer to the network's second input."""
+"""Attention in several heads, from the units of one sequence to the rows of another."""
 
 from typing import Self
 
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.conv import CNeuronConvOCL
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.layers.base.transpose import CNeuronTransposeOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import SIZE, Inner
+from neuronet.layers.operations import ELEMENT
+from neuronet.release import Switch
 
 
-class CNeuronCrossAttention(CNeuronBaseOCL):
-    """`iUnits` queries attend to `iUnits_K` rows of the context, in `iHeads` heads.
+class CNeuronMH2AttentionOCL(CNeuronBaseOCL):
+    """`iUnits` units attend to the `iWindow` columns of the same input, in `iHeads` heads."""
 
-    The original derives it from CNeuronMH2AttentionOCL, whose Transpose it saves but never initialises.
-    """
+    DECLARATION = Declaration(
+        Type.defNeuronMH2AttentionOCL,
+        since="2024-05",
+        saves={
+            "Q_Embedding": Inner(CNeuronConvOCL),
+            "KV_Embedding": Inner(CNeuronConvOCL),
+            "Transpose": Inner(CNeuronTransposeOCL),
+            "W0": Inner(CNeuronConvOCL),
+            "FF0": Inner(CNeuronConvOCL),
+            "FF1": Inner(CNeuronConvOCL),
+            "iUnits": SIZE,
+            "iWindow": SIZE,
+            "iHeads": SIZE,
+            "iWindowKey": SIZE,
+        },
+        arguments={
+            "window": Size("window", "iWindow"),
+            "window_key": Size("window_out", "iWindowKey", "key width"),
+            "heads": Size("step", "iHeads", "heads"),
+            "units_count": Size("count", "iUnits", "units"),
+        },
+    )
 
-    TYPE = Type.defNeuronCrossAttenOCL
+    # The queries, keys and values run by head and then by unit, not the reverse.
+    heads_first = Switch({"2024-05": True, "2024-11": False})
+    # In the sums over the keys, key 64 + k counts as key k.
+    keys_fold = Switch({"2021": False, "2024-05": True, "2024-11": False}, "CROSS_KEYS_FOLD")
+
+    def Init(
+        self,
+        numOutputs: int,
+        window: int,
+        window_key: int,
+        heads: int,
+        units_count: int,
+        optimization: Optimization,
+        batch: int,
+    ) -> Self:
+        super().Init(numOutputs, window * units_count, optimization, batch)
+        self.iWindow, self.iWindowKey, self.iHeads, self.iUnits = window, window_key, heads, units_count
+        self.Transpose = CNeuronTransposeOCL(self.OpenCL).Init(0, units_count, window, optimization, batch)
+        self._create_blocks(context_window=units_count, context_units=window)
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.Q_Embedding.feedForward(prev)
+        self.Transpose.feedForward(prev)
+        self.KV_Embedding.feedForward(prev)  # the original reads the input itself here, not its transpose
+        self._attend(prev)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self._gradients_of_embeddings()
+        self.KV_Embedding.calcInputGradients(self.Transpose)
+        self.Q_Embedding.calcInputGradients(prev)
+        self._sum(prev.getGradient(), self.W0.Gradient, self.AttentionOut.Gradient, 0.5)
+        self.Transpose.calcInputGradients(prev)
+        self._sum(prev.getGradient(), self.AttentionOut.Gradient, prev.getGradient(), 0.5)
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self._update(prev, context=self.Transpose)
+
+    def attentionOut(self) -> None:
+        keys = self.KV_Embedding.units
+        buffers = (self.Q_Embedding.Output, self.KV_Embedding.Output, self.Scores, self.MHAttentionOut.Output)
+        cost = keys * (self.iWindowKey + ELEMENT * keys)
+        self._run("MH2AttentionOut", self.iUnits * self.iHeads, cost, *buffers, *self._shape())
+
+    def AttentionInsideGradients(self) -> None:
+        keys = self.KV_Embedding.units
+        operands = (self.Q_Embedding.Gradient, self.KV_Embedding.Output, self.KV_Embedding.Gradient)
+        buffers = (*operands, self.Scores, self.MHAttentionOut.Gradient)
+        items, cost = (self.iUnits + keys) * self.iHeads * self.iWindowKey, ELEMENT * min(self.iUnits, keys)
+        self._run("MH2AttentionInsideGradients", items, cost, *buffers, *self._shape())
+
+    def _create_blocks(self, context_window: int, context_units: int) -> None:
+        window, units, keys = self.iWindow, self.iUnits, self.iWindowKey * self.iHeads
+        conv, linear = CNeuronConvOCL.inside, Activation.NONE
+        self.Q_Embedding = conv(self, window, keys, units, linear)
+        self.KV_Embedding = conv(self, context_window, 2 * keys, context_units, linear)
+        self.Scores = self.OpenCL.AddBuffer(units * context_units * self.iHeads)
+        # The file does not hold the two plain layers. The original's Load leaves them at size 1, and so cannot run.
+        self.MHAttentionOut = self._plain(keys * units)
+        self.W0 = conv(self, keys, window, units, linear)
+        self.AttentionOut = self._plain(window * units)
+        self.FF0 = conv(self, window, 4 * window, units, linear)
+        self.FF1 = conv(self, 4 * window, window, units, linear)
+        self.Gradient = self.FF1.Gradient
+
+    def _attend(self, prev: CNeuronBaseOCL) -> None:
+        """The forward pass from the embeddings on."""
+        self.attentionOut()
+        self.W0.feedForward(self.MHAttentionOut)
+        self.SumAndNormilize(self.W0.Output, prev.getOutput(), self.AttentionOut.Output, self.iWindow)
+        self.FF0.feedForward(self.AttentionOut)
+        self.FF1.feedForward(self.FF0)
+        self.SumAndNormilize(self.FF1.Output, self.AttentionOut.Output, self.Output, self.iWindow)
+
+    def _gradients_of_embeddings(self) -> None:
+        """The backward pass as far as the embeddings."""
+        self.FF1.calcInputGradients(self.FF0)
+        self.FF0.calcInputGradients(self.AttentionOut)
+        self._sum(self.FF1.Gradient, self.AttentionOut.Gradient, self.W0.Gradient, 0.5)
+        self.W0.calcInputGradients(self.MHAttentionOut)
+        self.AttentionInsideGradients()
+
+    def _update(self, prev: CNeuronBaseOCL, context: CNeuronBaseOCL) -> None:
+        self.Q_Embedding.UpdateInputWeights(prev)
+        self.KV_Embedding.UpdateInputWeights(context)
+        self.W0.UpdateInputWeights(self.MHAttentionOut)
+        self.FF0.UpdateInputWeights(self.AttentionOut)
+        self.FF1.UpdateInputWeights(self.FF0)
+
+    def _shape(self) -> tuple[int, ...]:
+        return self.iUnits, self.KV_Embedding.units, self.iHeads, self.iWindowKey, self.heads_first
+
+
+class CNeuronCrossAttention(CNeuronMH2AttentionOCL):
+    """`iUnits` queries attend to `iUnits_K` rows of the network's second input."""
+
+    DECLARATION = Declaration(
+        Type.defNeuronCrossAttenOCL,
+        since="2024-05",
+        saves={"iWindow_K": SIZE, "iUnits_K": SIZE},
+        arguments={
+            "window": Size("windows[0]", "iWindow", "of the queries"),
+            "window_key": Size("window_out", "iWindowKey", "key width"),
+            "heads": Size("step", "iHeads", "heads"),
+            "units_count": Size("units[0]", "iUnits", "queries"),
+            "window_k": Size("windows[1]", "iWindow_K", "of the context"),
+            "units_k": Size("units[1]", "iUnits_K", "rows of the context"),
+        },
+    )
 
     def Init(
         self,
@@ -28,90 +160,27 @@ class CNeuronCrossAttention(CNeuronBaseOCL):
         optimization: Optimization,
         batch: int,
     ) -> Self:
-        super().Init(numOutputs, window * units_count, optimization, batch)
+        CNeuronBaseOCL.Init(self, numOutputs, window * units_count, optimization, batch)
         self.iWindow, self.iWindowKey, self.iHeads, self.iUnits = window, window_key, heads, units_count
         self.iWindow_K, self.iUnits_K = window_k, units_k
-        conv, linear = CNeuronConvOCL.inside, Activation.NONE
-        self.Q_Embedding = conv(self, window, window_key * heads, units_count, linear)
-        self.KV_Embedding = conv(self, window_k, 2 * window_key * heads, units_k, linear)
-        self.Transpose = self._uninitialised_transpose()
-        self.W0 = conv(self, window_key * heads, window, units_count, linear)
-        self.FF0 = conv(self, window, 4 * window, units_count, linear)
-        self.FF1 = conv(self, 4 * window, window, units_count, linear)
-        self._connect()
+        self.Transpose = CNeuronTransposeOCL.uninitialised(self.OpenCL)
+        self._create_blocks(context_window=window_k, context_units=units_k)
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         self.Q_Embedding.feedForward(prev)
         self.KV_Embedding.feedForward(self._given(second))
-        self.attentionOut()
-        self.W0.feedForward(self.MHAttentionOut)
-        self.SumAndNormilize(self.W0.Output, prev.getOutput(), self.AttentionOut.Output, self.iWindow)
-        self.FF0.feedForward(self.AttentionOut)
-        self.FF1.feedForward(self.FF0)
-        self.SumAndNormilize(self.FF1.Output, self.AttentionOut.Output, self.Output, self.iWindow)
+        self._attend(prev)
 
     def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self.FF1.calcInputGradients(self.FF0)
-        self.FF0.calcInputGradients(self.AttentionOut)
-        self._sum(self.FF1.Gradient, self.AttentionOut.Gradient, self.W0.Gradient, 0.5)
-        self.W0.calcInputGradients(self.MHAttentionOut)
-        self.AttentionInsideGradients()
+        self._gradients_of_embeddings()
         self.KV_Embedding.calcInputGradients(self._given(second))
         self.Q_Embedding.calcInputGradients(prev)
         self._sum(prev.getGradient(), self.W0.Gradient, prev.getGradient(), 0.5)
         self.DeActivation(prev, prev.getGradient())
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self.Q_Embedding.UpdateInputWeights(prev)
-        self.KV_Embedding.UpdateInputWeights(self._given(second))
-        self.W0.UpdateInputWeights(self.MHAttentionOut)
-        self.FF0.UpdateInputWeights(self.AttentionOut)
-        self.FF1.UpdateInputWeights(self.FF0)
-
-    def attentionOut(self) -> None:
-        buffers = (self.Q_Embedding.Output, self.KV_Embedding.Output, self.Scores, self.MHAttentionOut.Output)
-        cost = self.iUnits_K * (self.iWindowKey + ELEMENT * self.iUnits_K)
-        self._run("MH2AttentionOut", self.iUnits * self.iHeads, cost, *buffers, *self._shape())
-
-    def AttentionInsideGradients(self) -> None:
-        operands = (self.Q_Embedding.Gradient, self.KV_Embedding.Output, self.KV_Embedding.Gradient)
-        items = (self.iUnits + self.iUnits_K) * self.iHeads * self.iWindowKey
-        buffers = (*operands, self.Scores, self.MHAttentionOut.Gradient)
-        cost = ELEMENT * min(self.iUnits, self.iUnits_K)
-        self._run("MH2AttentionInsideGradients", items, cost, *buffers, *self._shape())
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        window, units, keys = self.iWindow, self.iUnits, self.iWindowKey * self.iHeads
-        self._expect_neurons(window * units)
-        self._expect_input(prev, window * units)
-        self.Q_Embedding.link_inside(window, keys, units)
-        self.KV_Embedding.link_inside(self.iWindow_K, 2 * keys, self.iUnits_K)
-        self.W0.link_inside(keys, window, units)
-        self.FF0.link_inside(window, 4 * window, units)
-        self.FF1.link_inside(4 * window, window, units)
-        self._connect()
-
-    def check_buffers(self) -> None:
-        self._check_own_buffers()
-        for _, neuron in self.inner():
-            if neuron is not self.Transpose:
-                neuron.check_buffers()
+        self._update(prev, context=self._given(second))
 
     def second_inputs(self) -> int:
         return self.iWindow_K * self.iUnits_K
-
-    def _connect(self) -> None:
-        """What the file does not hold. The original's Load leaves the two layers at size 1, and so cannot run."""
-        self.Scores = self.OpenCL.AddBuffer(self.iUnits * self.iUnits_K * self.iHeads)
-        self.MHAttentionOut = self._plain(self.iWindowKey * self.iUnits * self.iHeads)
-        self.AttentionOut = self._plain(self.Neurons())
-        self.Gradient = self.FF1.Gradient
-
-    def _uninitialised_transpose(self) -> CNeuronTransposeOCL:
-        transpose = CNeuronTransposeOCL(self.OpenCL).Init(0, 0, 0, Optimization.ADAM, 0)
-        vars(transpose).update(dict.fromkeys(("Weights", "FirstMomentum", "SecondMomentum"), transpose.Output))
-        return transpose
-
-    def _shape(self) -> tuple[int, ...]:
-        return self.iUnits, self.iUnits_K, self.iHeads, self.iWindowKey, self.release.cross_heads_first

@@ -2,27 +2,56 @@
 
 from typing import Self
 
+import construct as cs
 import numpy as np
 
 from neuronet.device.buffer import CBufferFloat
-from neuronet.device.opencl import COpenCLMy
+from neuronet.device.opencl import COpenCLMy, TrainFlag
 from neuronet.errors import InputError
 from neuronet.format import codes
 from neuronet.format.codes import Optimization, Type
-from neuronet.format.fields import Record
-from neuronet.format.records import OUTGOING, Trainable
-from neuronet.layers.neuron import Neuron
+from neuronet.format.fields import Within
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import BUFFER, FLAG, INT, UINT, Fixed, Member, OutgoingBuffer
+from neuronet.layers.operations import ELEMENT, Operations
+from neuronet.layers.weights import OUTGOING, WeightNames, Weights
+from neuronet.release import Release, Switch
 
-ELEMENT = 32  # the cost of an item of an element-wise kernel
 
-
-class CNeuronBaseOCL(Neuron):
+class CNeuronBaseOCL(Operations):
     """A fully connected layer. Its weights are not its own: each layer holds those that lead out of it.
 
-    `second` is another network's layer, or a stand-in for an array. Only Concatenate and CrossAttention use it.
+    `second` is another network's layer, or a stand-in for an array. Most classes do not use it.
     """
 
-    TYPE = Type.defNeuronBaseOCL
+    DECLARATION = Declaration(
+        Type.defNeuronBaseOCL,
+        since="2021",
+        saves={
+            "activation": Member(Within(INT, min(codes.Activation).value, max(codes.Activation).value)),
+            "optimization": Fixed(Within(INT, min(Optimization).value, max(Optimization).value)),
+            "iBatch": Member(UINT).only_with("batch_field"),
+            "t": Member(UINT),
+            "bTrain": FLAG.only_with("train_field"),
+            "Output": BUFFER,
+            "PrevOutput": BUFFER,
+            "Gradient": BUFFER,
+            "has_weights": FLAG,
+            **{
+                name: member.only_if(cs.this.has_weights) for name, member in OUTGOING.members(OutgoingBuffer()).items()
+            },
+        },
+        arguments={"numNeurons": Size("count", saved="Output")},
+        takes_activation=True,
+    )
+
+    # The launch sizes of the update leave the bias out.
+    dense_skips_bias = Switch({"2021": True, "2024-05": False})
+    # NeuroNet.cl explains these.
+    dense_slope = Switch({"2021": "NARROWED", "2024-05": "FLOORED", "2024-11": "PLAIN"}, "DENSE_SLOPE")
+    dense_sigmoid_bounded = Switch({"2021": True, "2024-05": False, "2024-11": True}, "DENSE_SIGMOID_BOUNDED")
+    dense_gradient_skewed = Switch({"2021": True, "2024-05": False}, "DENSE_GRADIENT_SKEWED")
+    dense_adam_decays = Switch({"2021": False, "2024-05": True}, "DENSE_ADAM_DECAYS")
 
     Output: CBufferFloat
     PrevOutput: CBufferFloat
@@ -31,24 +60,27 @@ class CNeuronBaseOCL(Neuron):
 
     def __init__(self, open_cl: COpenCLMy) -> None:
         super().__init__(open_cl)
-        self.iBatch, self.bTrain = 1, True
+        self.iBatch = 0
+        self._train_flag = TrainFlag(open_cl)
         self._steps = open_cl.AddBuffer(1, 1, np.uint32)
 
     def Init(self, numOutputs: int, numNeurons: int, optimization: Optimization, batch: int) -> Self:
-        self.optimization, self.iBatch = optimization, batch
+        self.optimization, self.iBatch, self.is_initialised = optimization, batch, True
+        self._own_weights = []
         self.Output = self.OpenCL.AddBuffer(numNeurons, 1)
         self.PrevOutput = self.OpenCL.AddBuffer(numNeurons, 1)
-        self.Gradient = self.OpenCL.AddBuffer(numNeurons + self.release.layout.long_gradient)
+        self.Gradient = self.OpenCL.AddBuffer(numNeurons + self.release.layout.spare_gradients)
         self.numOutputs(numOutputs)
         return self
 
     def numOutputs(self, outputs: int) -> None:
         """Make new weights towards a dense layer of that size; 0 removes them."""
-        vars(self).update(dict.fromkeys(filter(None, OUTGOING)))
+        for name in filter(None, OUTGOING):
+            setattr(self, name, None)
         if outputs:
-            self._create_weights(OUTGOING, (self.Neurons() + 1) * outputs, fan=self.Neurons() + 1)
-            if self.optimization == Optimization.ADAM_MINI:
-                self.SecondMomentum = self.OpenCL.AddBuffer(outputs)
+            self.Weights = self.OpenCL.GenerateWeights((self.Neurons() + 1) * outputs, fan=self.Neurons() + 1)
+            for name in OUTGOING.state(self.optimization):
+                setattr(self, name, self.OpenCL.AddBuffer(self._outgoing_size(name, outputs)))
 
     def feedForward(self, prev: "CNeuronBaseOCL", second: "CNeuronBaseOCL | None" = None) -> None:
         self._dense(prev.Weights, prev.getOutput(), prev.Neurons())
@@ -68,26 +100,37 @@ class CNeuronBaseOCL(Neuron):
         if self.bTrain or prev.bTrain:
             self.updateInputWeights(prev, second)
 
-    def Load(self, record: Record) -> Self:
-        super().Load(record)
-        self.bTrain = bool(self.bTrain)
-        return self
+    @classmethod
+    def reads_previous_weights(cls, release: Release) -> bool:
+        """Whether the layer before has to hold a row of weights for each of this one's neurons."""
+        return cls.feedForward is CNeuronBaseOCL.feedForward
 
     def link(self, prev: "CNeuronBaseOCL") -> None:
-        """Check every size that a kernel will rely on when this layer follows `prev`, and join shared buffers."""
-        prev._expect_outgoing(self.Neurons())
+        """Check that this layer can follow `prev` in a network. Init has settled every other size."""
+        if self.reads_previous_weights(self.release):
+            prev._expect_outgoing(self.Neurons())
+        else:
+            self._expect_input(prev, self.inputs())
 
-    def check_buffers(self) -> None:
-        """Check the buffers that every class has, here and in the inner layers."""
-        self._check_own_buffers()
-        for _, neuron in self.inner():
-            neuron.check_buffers()
+    def inputs(self) -> int:
+        """How many neurons the layer before must have."""
+        return self.Neurons()
 
-    def _check_own_buffers(self) -> None:
-        neurons = self.Neurons()
-        self._require(neurons, "Output", "the layer has no neurons")
-        self._expect("PrevOutput", neurons)
-        self._expect("Gradient", neurons + self.release.layout.long_gradient)
+    def second_inputs(self) -> int:
+        """How many values of the network's second input this layer reads."""
+        return 0
+
+    def obstacles_in(self, release: Release) -> list[str]:
+        """Why this layer's record cannot be rewritten for another release that has its class."""
+        return []
+
+    def trainable(self) -> dict[str, Weights]:
+        """The weights that stand in this layer's record, by the member's name. The outgoing ones come first."""
+        found = list(self._own_weights)
+        if self.Weights and self.Weights.Total():
+            found.insert(0, Weights(self.Weights, tuple(self._state(OUTGOING)), fan=self.Neurons() + 1))
+        by_buffer = {weights.values: weights for weights in found}
+        return {name: by_buffer[buffer] for name, buffer in self.buffers().items() if buffer in by_buffer}
 
     @property
     def t(self) -> int:
@@ -99,29 +142,34 @@ class CNeuronBaseOCL(Neuron):
         self._steps.AssignArray([value])
 
     @property
+    def bTrain(self) -> bool:
+        return self._train_flag.is_on
+
+    @bTrain.setter
+    def bTrain(self, flag: bool) -> None:
+        self._train_flag.switch(bool(flag))
+
+    @property
     def has_weights(self) -> bool:
         return self.Weights is not None
 
+    @has_weights.setter
+    def has_weights(self, flag: bool) -> None:
+        """Loading the weights, which follow this flag in the record, is what sets it."""
+
     def Neurons(self) -> int:
         return self.Output.Total()
-
-    def second_inputs(self) -> int:
-        """How many values of the network's second input this layer reads."""
-        return 0
 
     def Activation(self) -> codes.Activation:
         """The activation that the next layer takes its gradient through."""
         return self.activation
 
     def SetActivationFunction(self, activation: codes.Activation | str) -> Self:
-        activation = codes.Activation.parse(activation)
-        if activation != self.activation:
-            self.activation = activation
-            self.OpenCL.queue.forget()
+        self.activation = codes.Activation.parse(activation)
         return self
 
     def TrainMode(self, flag: bool) -> None:
-        self.bTrain = bool(flag)
+        self.bTrain = flag
 
     def getOutput(self) -> CBufferFloat:
         return self.Output
@@ -137,40 +185,6 @@ class CNeuronBaseOCL(Neuron):
         values = self.Weights.GetData() if self.Weights else np.empty(0, self.OpenCL.real)
         return values[: self.getConnections() * (self.Neurons() + 1)].reshape(-1, self.Neurons() + 1)
 
-    def SumAndNormilize(
-        self,
-        a: CBufferFloat,
-        b: CBufferFloat,
-        out: CBufferFloat,
-        dimension: int,
-        normilize: bool = True,
-        multiplyer: float = 0.5,
-    ) -> None:
-        """out = (a + b) * multiplyer over whole rows of `dimension`; a remainder is left as it was."""
-        size = min(a.Total(), b.Total(), out.Total())
-        summed = size - size % dimension
-        if not normilize:
-            self._run("SumMatrix", summed, ELEMENT, a, b, out, multiplyer)
-        elif self.release.normalizes_rows:
-            self._run("Normalize", summed // dimension, ELEMENT * dimension, a, b, out, dimension, summed, multiplyer)
-        else:
-            self._normalize(out, out.Total(), (a, b, summed, multiplyer))
-
-    def DeActivation(self, layer: "CNeuronBaseOCL", gradient: CBufferFloat) -> None:
-        """Give `layer` this gradient, taken through its activation."""
-        arguments = (layer.getOutput(), layer.getGradient(), gradient, layer.Activation())
-        self._run("DeActivation", layer.Neurons(), ELEMENT, *arguments)
-
-    def _sum(self, a: CBufferFloat, b: CBufferFloat, out: CBufferFloat, multiplier: float = 1) -> None:
-        self._run("SumMatrix", self.Neurons(), ELEMENT, a, b, out, multiplier)
-
-    def _normalize(
-        self, out: CBufferFloat, size: int, of_sum: tuple[CBufferFloat, CBufferFloat, int, float] | None = None
-    ) -> None:
-        """Normalise `out` as one row; `of_sum` is (a, b, how many, multiplier) to store there first."""
-        a, b, summed, multiplier = of_sum or (out, out, 0, 1)
-        self._run("Normalize", 1, ELEMENT * size, a, b, out, size, summed, multiplier)
-
     def _dense(self, weights: CBufferFloat, source: CBufferFloat, inputs: int) -> None:
         arguments = (weights, source, self.Output, inputs, self.Neurons(), self.activation)
         self._run("FeedForward", -(-self.Neurons() // 4), 4 * inputs, *arguments)
@@ -183,9 +197,9 @@ class CNeuronBaseOCL(Neuron):
             "CalcHiddenGradient", inputs, self.Neurons(), *buffers, width, skipped, self.Neurons(), to.Activation()
         )
 
-    def _dense_update(self, holder: "CNeuronBaseOCL", names: Trainable, source: CBufferFloat, inputs: int) -> None:
-        count, skips_bias = (inputs + 1) * self.Neurons(), self.release.dense_skips_bias
-        buffers = (getattr(holder, names.weights), self.Gradient, source, *holder._state(names))
+    def _dense_update(self, holder: "CNeuronBaseOCL", names: WeightNames, source: CBufferFloat, inputs: int) -> None:
+        count, skips_bias = (inputs + 1) * self.Neurons(), self.dense_skips_bias
+        buffers = (getattr(holder, names.values), self.Gradient, source, *holder._state(names))
         if holder._uses_adam():
             with_bias = not (skips_bias and inputs % 4 == 0)
             self._run("UpdateWeightsAdam", count, 4, *buffers, self._next_rate(corrected=True), inputs, with_bias)
@@ -201,27 +215,34 @@ class CNeuronBaseOCL(Neuron):
 
     def _next_rate(self, corrected: bool) -> CBufferFloat:
         """Count one of Adam's steps, and give the buffer that then holds its learning rate."""
-        rate = self._spare("rate", 1)
+        rate = self._scratch("rate", 1)
         self._run("NextStep", 1, 1, self._steps, rate, corrected)
         return rate
 
     def _given(self, second: "CNeuronBaseOCL | None") -> "CNeuronBaseOCL":
+        """The second input, which this class cannot do without."""
         if second is None or second.Neurons() < self.second_inputs():
             got = "none" if second is None else second.Neurons()
             raise InputError(f"{self} needs a second input of {self.second_inputs()} values, and got {got}")
         return second
 
     def _plain(self, neurons: int, outputs: int = 0) -> "CNeuronBaseOCL":
-        """An inner layer that only holds buffers."""
+        """An inner CNeuronBaseOCL, which often does no more than hold buffers."""
         return CNeuronBaseOCL(self.OpenCL).Init(outputs, neurons, self.optimization, self.iBatch)
 
-    def _expect_neurons(self, size: int) -> None:
-        self._expect("Output", size)
+    def _outgoing_size(self, member: str, outputs: int) -> int:
+        if self.optimization == Optimization.ADAM_MINI and member == OUTGOING.second:
+            return outputs
+        return (self.Neurons() + 1) * outputs
 
     def _expect_outgoing(self, outputs: int) -> None:
-        for field in (OUTGOING.weights, *OUTGOING.state(self.optimization)):
-            one_a_row = self.optimization == Optimization.ADAM_MINI and field == OUTGOING.second
-            self._expect(field, outputs if one_a_row else (self.Neurons() + 1) * outputs)
+        for member in (OUTGOING.values, *OUTGOING.state(self.optimization)):
+            self._expect(member, self._outgoing_size(member, outputs))
+
+    def _expect(self, member: str, size: int) -> None:
+        buffer = getattr(self, member)
+        found = buffer.Total() if buffer else 0
+        self._require(found == size, member, f"holds {found} numbers, where the layers' shapes call for {size}")
 
     def _expect_input(self, prev: "CNeuronBaseOCL", size: int) -> None:
         problem = f"the layer takes {size} inputs, but the one before it has {prev.Neurons()} neurons"
@@ -229,7 +250,7 @@ class CNeuronBaseOCL(Neuron):
 
 
 class PassesThrough(CNeuronBaseOCL):
-    """A layer that, when idle, stands for the one before it."""
+    """A layer that, when idle, stands for the one before it. Its feedForward notes which one that is."""
 
     PrevLayer: CNeuronBaseOCL | None = None
 
@@ -243,7 +264,7 @@ class PassesThrough(CNeuronBaseOCL):
         return self.PrevLayer.getGradient() if self.PrevLayer and self._idle() else self.Gradient
 
     def link(self, prev: CNeuronBaseOCL) -> None:
-        self._expect_input(prev, self.Neurons())
+        super().link(prev)
         self.PrevLayer = prev
 
 

@@ -2,14 +2,23 @@
 
 from typing import Self
 
+import construct as cs
+
 from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Optimization, Type
-from neuronet.format.records import NODE_HIDDEN, NODE_SLOPE, OUTGOING
+from neuronet.format.fields import Mark, Within
 from neuronet.layers.base.conv import TILE, tiles
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import INT, SIZE, Member
+from neuronet.layers.operations import ELEMENT
+from neuronet.layers.weights import WeightNames
 
 STAGES = 6
 NARROW, NARROW_ROWS = 64, 4  # as in NeuroNet.cl
+
+NODE_HIDDEN = WeightNames("HiddenWeights", None, "HiddenFirstMomentum", "HiddenSecondMomentum")
+NODE_SLOPE = WeightNames("SlopeWeights", None, "SlopeFirstMomentum", "SlopeSecondMomentum")
 
 
 class CNeuronNODEOCL(CNeuronBaseOCL):
@@ -19,8 +28,25 @@ class CNeuronNODEOCL(CNeuronBaseOCL):
     Its backward pass overwrites the previous layer's output.
     """
 
-    TYPE = Type.defNeuronNODEOCL
-    TRAINABLE = (OUTGOING, NODE_HIDDEN, NODE_SLOPE)
+    DECLARATION = Declaration(
+        Type.defNeuronNODEOCL,
+        since="2024-05",
+        saves={
+            "cWeights": Member(
+                cs.FocusedSeq("mark", "mark" / Mark(Type.defCollection), cs.Default(Within(INT, 6, 6), 6))
+            ),
+            **NODE_HIDDEN.members(),
+            **NODE_SLOPE.members(),
+            "iDimension": SIZE,
+            "iVariables": SIZE,
+            "iLenth": SIZE,
+        },
+        arguments={
+            "dimension": Size("window", "iDimension"),
+            "variables": Size("step", "iVariables", "variables"),
+            "lenth": Size("count", "iLenth", "units"),
+        },
+    )
 
     HiddenWeights: CBufferFloat
     SlopeWeights: CBufferFloat
@@ -64,18 +90,12 @@ class CNeuronNODEOCL(CNeuronBaseOCL):
             (NODE_SLOPE, "slope gradients", "hidden"),
         ):
             buffers = (
-                getattr(self, names.weights),
+                getattr(self, names.values),
                 self._per_stage(gradients),
                 self._padded(inputs),
                 *self._state(names),
             )
             self._run("NODEF_UpdateWeightsAdam", items, TILE**2 * STAGES * self.iLenth, *buffers, *self._shape())
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        self._expect_neurons(self.iDimension * self._rows())
-        self._expect_input(prev, self.Neurons())
-        for names in (NODE_HIDDEN, NODE_SLOPE):
-            self._expect_weights(names, (self.iDimension + 2) * self.iDimension * self.iVariables)
 
     def _rows(self) -> int:
         return self.iVariables * self.iLenth
@@ -84,7 +104,7 @@ class CNeuronNODEOCL(CNeuronBaseOCL):
         return self.iDimension, self.iVariables, self.iLenth
 
     def _per_stage(self, name: str) -> CBufferFloat:
-        return self._spare(name, STAGES * self.Neurons())
+        return self._scratch(name, STAGES * self.Neurons())
 
     def _padded(self, name: str) -> CBufferFloat:
-        return self._spare(name, STAGES * self._rows() * (self.iDimension + 2))
+        return self._scratch(name, STAGES * self._rows() * (self.iDimension + 2))

@@ -5,15 +5,37 @@ from typing import Self
 from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Optimization, Type
 from neuronet.format.fields import MAX_VALUES
-from neuronet.format.records import OUTGOING, PATCHES
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import SIZE
+from neuronet.layers.operations import ELEMENT
+from neuronet.layers.weights import WeightNames
+
+PATCHES = WeightNames("cPatchWeights", None, "cPatchFirstMomentum", "cPatchSecondMomentum")
 
 
 class CNeuronPatching(CNeuronBaseOCL):
     """Cuts each variable's series into patches and embeds them, with weights of its own for each variable."""
 
-    TYPE = Type.defNeuronPatchingOCL
-    TRAINABLE = (OUTGOING, PATCHES)
+    DECLARATION = Declaration(
+        Type.defNeuronPatchingOCL,
+        since="2024-05",
+        saves={
+            "iWindowIn": SIZE,
+            "iWindowOut": SIZE,
+            "iStep": SIZE,
+            "iCount": SIZE,
+            "iVariables": SIZE,
+            **PATCHES.members(),
+        },
+        arguments={
+            "window_in": Size("window", "iWindowIn"),
+            "step": Size("step", "iStep"),
+            "window_out": Size("window_out", "iWindowOut"),
+            "count": Size("count", "iCount", "patches"),
+            "variables": Size("layers", "iVariables", "variables"),
+        },
+    )
 
     cPatchWeights: CBufferFloat
 
@@ -52,8 +74,6 @@ class CNeuronPatching(CNeuronBaseOCL):
         self._run("PatchUpdateWeightsAdam", self.cPatchWeights.Total(), ELEMENT + self.iCount, *buffers, *shape)
 
     def link(self, prev: CNeuronBaseOCL) -> None:
-        self._expect_neurons(self.iWindowOut * self.iCount * self.iVariables)
-        self._expect_weights(PATCHES, (self.iWindowIn + 1) * self.iWindowOut * self.iVariables)
         reach = (self.iCount * self.iStep + self.iWindowIn) * self.iVariables
         self._require(reach <= MAX_VALUES, "iStep", f"the patches would span {reach} inputs")
 

@@ -1,15 +1,31 @@
 """A positional encoding that is learnt."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Declaration
+from neuronet.layers.members import Inner
+from neuronet.release import Release
+
+
+def _constant_input_follows(fields: Any, peek: Callable[[int], int]) -> bool:
+    """Whether the next record has one neuron and weights: six integers, three buffers of one, then has_weights."""
+    return peek(36) == 1 and peek(84) == 1
 
 
 class CNeuronLearnabledPE(CNeuronBaseOCL):
     """Adds a dense layer's output to the input. That layer reads the input itself or, in later files, a constant."""
 
-    TYPE = Type.defNeuronLearnabledPE
+    DECLARATION = Declaration(
+        Type.defNeuronLearnabledPE,
+        since="2024-05",
+        saves={
+            "cInputs": Inner(CNeuronBaseOCL).only_with("constant_position_input", _constant_input_follows),
+            "cPositionEncoder": Inner(CNeuronBaseOCL),
+        },
+    )
 
     cInputs: CNeuronBaseOCL | None
 
@@ -31,7 +47,15 @@ class CNeuronLearnabledPE(CNeuronBaseOCL):
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         self.cPositionEncoder.UpdateInputWeights(self.cInputs or prev)
 
+    @classmethod
+    def reads_previous_weights(cls, release: Release) -> bool:
+        return not release.layout.constant_position_input
+
     def link(self, prev: CNeuronBaseOCL) -> None:
         self._expect_input(prev, self.Neurons())
-        self.cPositionEncoder._expect_neurons(self.Neurons())
-        self.cPositionEncoder.link(self.cInputs or prev)
+        super().link(prev)
+
+    def obstacles_in(self, release: Release) -> list[str]:
+        if bool(self.cInputs) == release.layout.constant_position_input:
+            return []
+        return [f"release {release.name} learns the encoding from {'the input' if self.cInputs else 'a constant'}"]

@@ -6,16 +6,45 @@ from typing import Any, Self
 from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.conv import CNeuronConvOCL
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
-from neuronet.layers.base.sam import CNeuronConvSAMOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.sam import SAM_OR_CONV, sam_or_conv
 from neuronet.layers.base.softmax import CNeuronSoftMaxOCL
 from neuronet.layers.base.transpose import CNeuronTransposeOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import SIZE, Inner, InnerList
+from neuronet.layers.operations import ELEMENT
 
 
 class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
     """Attention in `iHeads` heads, which are then pooled by learnt shares and scaled back to `iWindow`."""
 
-    TYPE = Type.defNeuronRelativeSelfAttention
+    DECLARATION = Declaration(
+        Type.defNeuronRelativeSelfAttention,
+        since="2024-11",
+        saves={
+            "iWindow": SIZE,
+            "iWindowKey": SIZE,
+            "iHeads": SIZE,
+            "iUnits": SIZE,
+            "cQuery": SAM_OR_CONV,
+            "cKey": SAM_OR_CONV,
+            "cValue": SAM_OR_CONV,
+            "cTranspose": Inner(CNeuronTransposeOCL),
+            "cDistance": Inner(CNeuronBaseOCL),
+            "cBKey": InnerList(CNeuronConvOCL),
+            "cBValue": InnerList(CNeuronConvOCL),
+            "cGlobalContentBias": InnerList(CNeuronBaseOCL),
+            "cGlobalPositionalBias": InnerList(CNeuronBaseOCL),
+            "cMHAttentionPooling": InnerList(CNeuronBaseOCL, CNeuronConvOCL, CNeuronSoftMaxOCL),
+            "cScale": InnerList(CNeuronBaseOCL, CNeuronConvOCL),
+        },
+        arguments={
+            "window": Size("window", "iWindow"),
+            "window_key": Size("window_out", "iWindowKey", "key width"),
+            "units_count": Size("count", "iUnits", "units"),
+            "heads": Size("step", "iHeads", "heads"),
+        },
+    )
 
     def Init(
         self,
@@ -35,7 +64,7 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
             return CNeuronConvOCL.inside(self, window_in, window_out, units, activation)
 
         self.cQuery, self.cKey, self.cValue = (
-            CNeuronConvSAMOCL.inside(self, window, keys, units, Activation.GELU) for _ in range(3)
+            sam_or_conv(self.release).inside(self, window, keys, units, Activation.GELU) for _ in range(3)
         )
         self.cTranspose = CNeuronTransposeOCL(self.OpenCL).Init(0, units, window, optimization, batch)
         self.cDistance = self._plain(units**2)
@@ -85,7 +114,7 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         for first, last in (self.cBKey, self.cBValue):
             last.calcInputGradients(first)
         by_keys, by_values = (chain[0].gradient_for(self.cDistance) for chain in (self.cBKey, self.cBValue))
-        self.cDistance._sum(by_keys, by_values, self.cDistance.Gradient)
+        self._sum(by_keys, by_values, self.cDistance.Gradient)
         by_query, by_key, by_value = (layer.gradient_for(prev) for layer in (self.cQuery, self.cKey, self.cValue))
         self.MatMulGrad(prev, self.cTranspose, self.cDistance, self.iUnits, self.iWindow, self.iUnits)
         total = self.cTranspose.Gradient
@@ -117,40 +146,6 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         arguments = (*buffers, self._scores(), self.cMHAttentionPooling[0].Gradient, *self._shape())
         self._run("MHRelativeAttentionInsideGradients", query.Neurons(), ELEMENT * self.iUnits, *arguments)
 
-    def MatMul(self, a: CNeuronBaseOCL, b: CNeuronBaseOCL, result: CNeuronBaseOCL, *shape: int) -> None:
-        """`shape` is rows, depth and columns; larger operands hold several such products."""
-        self._run("MatMult", result.Neurons(), ELEMENT + shape[1], a.getOutput(), b.getOutput(), result.Output, *shape)
-
-    def MatMulGrad(self, a: CNeuronBaseOCL, b: CNeuronBaseOCL, result: CNeuronBaseOCL, *shape: int) -> None:
-        buffers = (a.getOutput(), a.getGradient(), b.getOutput(), b.getGradient(), result.Gradient)
-        variables = a.Neurons() // (shape[0] * shape[1])
-        self._run("MatMultGrad", a.Neurons() + b.Neurons(), ELEMENT, *buffers, *shape, variables)
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        window, units, keys = self.iWindow, self.iUnits, self.iWindowKey * self.iHeads
-        self._expect_neurons(window * units)
-        self._expect_input(prev, window * units)
-        for projection in (self.cQuery, self.cKey, self.cValue):
-            projection.link_inside(window, keys, units)
-        self.cTranspose.link(prev)
-        self.cDistance._expect_neurons(units**2)
-        for first, last in (self.cBKey, self.cBValue):
-            first.link_inside(units, window, units)
-            last.link_inside(window, keys, units)
-        for constant, bias in (self.cGlobalContentBias, self.cGlobalPositionalBias):
-            bias._expect_neurons(keys * units)
-            bias.link(constant)
-        attended, hidden, logits, shares = self.cMHAttentionPooling
-        attended._expect_neurons(keys * units)
-        hidden.link_inside(keys, window, units)
-        logits.link_inside(window, self.iHeads, units)
-        shares.link(logits)
-        pooled, wide, narrow = self.cScale
-        pooled._expect_neurons(self.iWindowKey * units)
-        wide.link_inside(self.iWindowKey, 4 * window, units)
-        narrow.link_inside(4 * window, window, units)
-        self.Gradient = narrow.Gradient
-
     def _bias_steps(self) -> list[tuple[CNeuronBaseOCL, CNeuronBaseOCL]]:
         """Each layer of the four bias terms, after the one that feeds it."""
         from_distance = ([self.cDistance, *self.cBKey], [self.cDistance, *self.cBValue])
@@ -162,7 +157,7 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         return [self.cQuery, self.cKey, self.cValue, *(chain[-1] for chain in biases)]
 
     def _scores(self) -> CBufferFloat:
-        return self._spare("scores", self.iUnits**2 * self.iHeads)
+        return self._scratch("scores", self.iUnits**2 * self.iHeads)
 
     def _shape(self) -> tuple[int, int, int]:
         return self.iUnits, self.iHeads, self.iWindowKey

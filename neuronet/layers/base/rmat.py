@@ -8,13 +8,33 @@ from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
 from neuronet.layers.base.conv import CNeuronConvOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.layers.base.relative_attention import CNeuronRelativeSelfAttention
-from neuronet.layers.base.sam import CNeuronConvSAMOCL
+from neuronet.layers.base.sam import SAM_OR_CONV, sam_or_conv
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import SIZE, Inner, InnerList
 
 
 class CResidualConv(CNeuronBaseOCL):
     """Two normalised convolutions in a row, added to a third beside them."""
 
-    TYPE = Type.defResidualConv
+    DECLARATION = Declaration(
+        Type.defResidualConv,
+        since="2024-11",
+        saves={
+            "cConv0": SAM_OR_CONV,
+            "cNorm0": Inner(CNeuronBatchNormOCL),
+            "cConv1": SAM_OR_CONV,
+            "cNorm1": Inner(CNeuronBatchNormOCL),
+            "cConv2": SAM_OR_CONV,
+            "cNorm2": Inner(CNeuronBatchNormOCL),
+            "cTemp": Inner(CNeuronBaseOCL),
+            "iWindowOut": SIZE,
+        },
+        arguments={
+            "window": Size("window", "cConv0.iWindow"),
+            "window_out": Size("window_out", "iWindowOut"),
+            "count": Size("count", lambda saved: saved("Output") // saved("iWindowOut")),
+        },
+    )
 
     def Init(
         self, numOutputs: int, window: int, window_out: int, count: int, optimization: Optimization, batch: int
@@ -23,7 +43,7 @@ class CResidualConv(CNeuronBaseOCL):
         self.iWindowOut = window_out
 
         def pair(window_in: int, activation: Activation) -> tuple[CNeuronConvOCL, CNeuronBatchNormOCL]:
-            conv = CNeuronConvSAMOCL.inside(self, window_in, window_out, count, Activation.NONE)
+            conv = sam_or_conv(self.release).inside(self, window_in, window_out, count, Activation.NONE)
             norm = CNeuronBatchNormOCL(self.OpenCL).Init(0, window_out * count, batch, optimization)
             return conv, norm.SetActivationFunction(activation)
 
@@ -58,14 +78,8 @@ class CResidualConv(CNeuronBaseOCL):
             neuron.TrainMode(flag)
 
     def link(self, prev: CNeuronBaseOCL) -> None:
-        window, count = self.iWindowOut, max(self.Neurons() // self.iWindowOut, 1)
-        self._expect_neurons(window * count)
-        self._expect_input(prev, window * count)
-        self.cTemp._expect_neurons(window * count)
-        for conv, norm in ((self.cConv0, self.cNorm0), (self.cConv1, self.cNorm1), (self.cConv2, self.cNorm2)):
-            conv.link_inside(window, window, count)
-            norm.link(conv)
-        self.Gradient = self.cNorm1.Gradient = self.cNorm2.Gradient
+        super().link(prev)
+        self.cTemp._expect("Output", self.Neurons())  # the backward pass takes the input to be as wide as the output
 
     def _steps_from(self, prev: CNeuronBaseOCL) -> list[tuple[CNeuronBaseOCL, CNeuronBaseOCL]]:
         main, beside = (prev, self.cConv0, self.cNorm0, self.cConv1, self.cNorm1), (prev, self.cConv2, self.cNorm2)
@@ -75,7 +89,18 @@ class CResidualConv(CNeuronBaseOCL):
 class CNeuronRMAT(CNeuronBaseOCL):
     """`layers` times attention and a residual block. Its output and gradient are its last block's."""
 
-    TYPE = Type.defNeuronRMAT
+    DECLARATION = Declaration(
+        Type.defNeuronRMAT,
+        since="2024-11",
+        saves={"cLayers": InnerList(CNeuronRelativeSelfAttention, CResidualConv)},
+        arguments={
+            "window": Size("window", "cLayers.0.iWindow"),
+            "window_key": Size("window_out", "cLayers.0.iWindowKey", "key width"),
+            "units_count": Size("count", "cLayers.0.iUnits", "units"),
+            "heads": Size("step", "cLayers.0.iHeads", "heads"),
+            "layers": Size("layers", lambda saved: saved("cLayers") // 2, most=512),
+        },
+    )
 
     def Init(
         self,
@@ -113,9 +138,3 @@ class CNeuronRMAT(CNeuronBaseOCL):
         super().TrainMode(flag)
         for layer in self.cLayers:
             layer.TrainMode(flag)
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        for before, layer in pairwise([prev, *self.cLayers]):
-            layer.link(before)
-        self._expect_neurons(self.cLayers[-1].Neurons())
-        self.Output, self.Gradient = self.cLayers[-1].Output, self.cLayers[-1].Gradient

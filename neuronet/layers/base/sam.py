@@ -1,13 +1,20 @@
 """Sharpness-aware minimisation: the gradient is taken again at perturbed weights, which replace the real ones."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
 from neuronet.format import codes
 from neuronet.format.codes import Optimization, Type
 from neuronet.layers.base.conv import CNeuronConvOCL
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Argument, Declaration, Size
+from neuronet.layers.members import FACTOR, Inner
+from neuronet.layers.operations import ELEMENT
+from neuronet.release import Release
+
+INNER_RHO = 0.7  # what a ConvSAM gets inside another class
 
 
 class _SharpnessAware(CNeuronBaseOCL):
@@ -22,12 +29,12 @@ class _SharpnessAware(CNeuronBaseOCL):
     def _retake_gradient(self, prev: CNeuronBaseOCL) -> None:
         self._sum(self.Gradient, self.Output, self.Gradient)  # the output that the gradient asks for
         self.feedForwardSAM(prev, self.calcEpsilonWeights(prev))
-        self.calcOutputGradients(self.Gradient, error=self._spare("error", 1, fill=1))
+        self.calcOutputGradients(self.Gradient, error=self._scratch("error", 1, fill=1))
 
     def _perturb(
         self, weights: CBufferFloat, prev: CNeuronBaseOCL, shape: tuple[int, int, int, int], counted: int
     ) -> CBufferFloat:
-        perturbed, width = self._spare("perturbed", weights.Total()), shape[2] + 1
+        perturbed, width = self._scratch("perturbed", weights.Total()), shape[2] + 1
         arguments = (weights, self.Gradient, prev.getOutput(), perturbed, *shape, counted, self.fRho)
         self._run("CalcEpsilonWeights", weights.Total() // width, width * (ELEMENT + counted), *arguments)
         return perturbed
@@ -36,7 +43,13 @@ class _SharpnessAware(CNeuronBaseOCL):
 class CNeuronBaseSAMOCL(_SharpnessAware):
     """A dense layer that takes the SAM step, if the layer before it is one too."""
 
-    TYPE = Type.defNeuronBaseSAMOCL
+    DECLARATION = Declaration(
+        Type.defNeuronBaseSAMOCL,
+        since="2024-11",
+        saves={"fRho": FACTOR},
+        arguments={"numNeurons": Size("count", "Output"), "rho": Argument("probability", "fRho", "rho")},
+        takes_activation=True,
+    )
 
     def Init(self, numOutputs: int, numNeurons: int, rho: float, optimization: Optimization, batch: int) -> Self:
         self.fRho = abs(rho)
@@ -61,7 +74,13 @@ class CNeuronBaseSAMOCL(_SharpnessAware):
 class CNeuronConvSAMOCL(CNeuronConvOCL, _SharpnessAware):
     """A convolution that takes the SAM step."""
 
-    TYPE = Type.defNeuronConvSAMOCL
+    DECLARATION = Declaration(
+        Type.defNeuronConvSAMOCL,
+        since="2024-11",
+        saves={"fRho": FACTOR},
+        arguments=CNeuronConvOCL.ARGUMENTS | {"rho": Argument("probability", "fRho", "rho")},
+        takes_activation=True,
+    )
 
     def __init__(self, open_cl: COpenCLMy) -> None:
         super().__init__(open_cl)
@@ -76,10 +95,11 @@ class CNeuronConvSAMOCL(CNeuronConvOCL, _SharpnessAware):
         units_count: int,
         optimization: Optimization,
         batch: int,
-        rho: float = 0.7,
+        variables: int = 1,
+        rho: float = INNER_RHO,
     ) -> Self:
         self.fRho = abs(rho)
-        return super().Init(numOutputs, window, step, window_out, units_count, optimization, batch)
+        return super().Init(numOutputs, window, step, window_out, units_count, optimization, batch, variables)
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         if self.fRho:
@@ -94,3 +114,16 @@ class CNeuronConvSAMOCL(CNeuronConvOCL, _SharpnessAware):
 
     def Activation(self) -> codes.Activation:
         return codes.Activation.NONE
+
+
+def _sam_follows(fields: Any, peek: Callable[[int], int]) -> bool:
+    return peek(0) == Type.defNeuronConvSAMOCL
+
+
+# A member that was a Conv until October 2024, and has been a ConvSAM since. Its owner's type code did not change.
+SAM_OR_CONV = Inner(CNeuronConvSAMOCL, CNeuronConvOCL).revealing("inner_sam", _sam_follows)
+
+
+def sam_or_conv(release: Release) -> type[CNeuronConvOCL]:
+    """The class of such a member."""
+    return CNeuronConvSAMOCL if release.layout.inner_sam else CNeuronConvOCL

@@ -1,24 +1,46 @@
 """SoftMax."""
 
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
 from neuronet.device.buffer import CBufferFloat
-from neuronet.device.opencl import COpenCLMy
+from neuronet.errors import InputError
 from neuronet.format.codes import Optimization, Type
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Argument, Declaration, Size
+from neuronet.layers.members import SIZE
+from neuronet.layers.operations import ELEMENT
+from neuronet.release import Switch
+
+
+def _heads_follow(fields: Any, peek: Callable[[int], int]) -> bool:
+    """Without them, the next layer's mark or the end of the file comes next."""
+    return peek(0) != -1
 
 
 class CNeuronSoftMaxOCL(CNeuronBaseOCL):
     """Each of `iHeads` equal stretches of the input becomes a distribution."""
 
-    TYPE = Type.defNeuronSoftMaxOCL
+    DECLARATION = Declaration(
+        Type.defNeuronSoftMaxOCL,
+        since="2024-05",
+        saves={"iHeads": SIZE.only_with("softmax_heads", _heads_follow)},
+        arguments={
+            "numNeurons": Size("count", "Output", "a head", computed=lambda d: d.count * d.step),
+            "heads": Argument("step", "iHeads", "heads"),
+        },
+    )
 
-    def __init__(self, open_cl: COpenCLMy) -> None:
-        super().__init__(open_cl)
-        self.iHeads = 1
+    # The inputs are divided by the largest, where it should be subtracted. The libraries before 2024 did not do so.
+    divides_by_largest = Switch(
+        {"2021": False, "2024-05": lambda layout: not layout.long_gradient, "2024-11": False},
+        "SOFTMAX_DIVIDES_BY_LARGEST",
+    )
 
     def Init(self, numOutputs: int, numNeurons: int, optimization: Optimization, batch: int, heads: int = 1) -> Self:
         self.iHeads = heads
+        if heads < 0 or numNeurons % self.heads:
+            raise InputError(f"{heads} heads cannot share {numNeurons} neurons evenly")
         return super().Init(numOutputs, numNeurons, optimization, batch)
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
@@ -36,10 +58,6 @@ class CNeuronSoftMaxOCL(CNeuronBaseOCL):
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         pass
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        self._expect_input(prev, self.Neurons())
-        self._require(self.Neurons() % self.heads == 0, "iHeads", f"does not divide the {self.Neurons()} neurons")
 
     @property
     def heads(self) -> int:

@@ -3,13 +3,21 @@
 from typing import Self
 
 from neuronet.format.codes import Optimization, Type
-from neuronet.layers.base.dense import ELEMENT, CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import SIZE
+from neuronet.layers.operations import ELEMENT
 
 
 class CNeuronTransposeOCL(CNeuronBaseOCL):
     """Turns `iCount` rows of `iWindow` values into `iWindow` rows of `iCount`."""
 
-    TYPE = Type.defNeuronTransposeOCL
+    DECLARATION = Declaration(
+        Type.defNeuronTransposeOCL,
+        since="2024-05",
+        saves={"iCount": SIZE, "iWindow": SIZE},
+        arguments={"count": Size("count", "iCount", "rows"), "window": Size("window", "iWindow")},
+    )
 
     def Init(self, numOutputs: int, count: int, window: int, optimization: Optimization, batch: int) -> Self:
         self.iCount, self.iWindow = count, window
@@ -24,8 +32,3 @@ class CNeuronTransposeOCL(CNeuronBaseOCL):
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         pass
-
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        self._require(self.iCount > 0, "iCount", "must be positive")
-        self._expect_neurons(self.iCount * self.iWindow)
-        self._expect_input(prev, self.Neurons())
