@@ -55,6 +55,7 @@ class Release:
     xorshift_weights: bool = _host()  # else MathRand
     whole_position_exponent: bool = _host()  # the positional term divides integers
     input_gradient: bool = _host()  # the backward pass reaches the first layer
+    stale_getters: bool = _host()  # unless mended, an idle Dropout or BatchNorm hands on a stale buffer
     resumes_error: bool = _host()  # Load takes the running error from the header
     normalizes_rows: bool = _host()  # SumAndNormilize: each row, or the whole buffer
 
@@ -169,6 +170,7 @@ _2021 = Release(
     whole_position_exponent=True,
     input_gradient=False,
     resumes_error=False,
+    stale_getters=False,
     normalizes_rows=False,
     other_slope="GUARDED",
     output_gradient="CLAMPED_TARGET",
@@ -208,6 +210,7 @@ _2024_05 = replace(
 _2024_11 = replace(
     _2024_05,
     name="2024-11",
+    stale_getters=True,
     lr=3e-4,
     momentum=0.9,
     b1=0.9,

@@ -52,6 +52,7 @@ def test_obstacles_name_the_layout_the_classes_and_the_activations(tmp_path):
         "it has no defNeuronRMAT",
         "Conv saves no variables",
         "LearnabledPE saves no constant input",
+        "ResidualConv and RMAT hold plain Conv",
     ]
 
 

@@ -115,7 +115,7 @@ def test_node_moments_against_numpy(width, variables, length):
         ("Hidden", "hidden gradients", "stages"),
         ("Slope", "slope gradients", "hidden"),
     ):
-        g, x = (solver._scratch[name].GetData().reshape(6 * length, variables, -1) for name in (gradients, inputs))
+        g, x = (solver._scratches[name].GetData().reshape(6 * length, variables, -1) for name in (gradients, inputs))
         assert_close(net.tensors()[f"1.{moments}FirstMomentum"], 0.1 * np.einsum("svo,svi->voi", g, x).ravel())
 
 

@@ -134,7 +134,7 @@ def _layers(text: str | None, net: CNet) -> list[int]:
 
 def _refuse_to_guess(fitted: list[Release], net: CNet) -> None:
     """Refuse to add layers that tie the file to one release, when that release was only assumed."""
-    if len(possible_releases(as_read(net._model()))) < len(fitted):
+    if len(possible_releases(as_read(net._snapshot()))) < len(fitted):
         names = " and ".join(release.name for release in fitted)
         raise InputError(
             f"the file fits releases {names}, but with these layers it would not; name yours with --release"

@@ -28,7 +28,7 @@ def convert(net: CNet, target: Release, trial: Trial) -> tuple[CNet, float]:
             raise InputError(f"{layer} cannot be converted: {problem}")
     if frozen_layers(net) and not target.layout.train_field:
         warn(f"release {target.name} has no train flag, so the frozen layers will learn again")
-    model = net._model()
+    model = net._snapshot()
     for record in nnw.neurons(model.layers):
         _rewrite(record, target.layout)
     converted = CNet(target, device=net._device)

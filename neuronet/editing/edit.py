@@ -18,7 +18,7 @@ def rebuild(net: CNet, keep: int, appended: Sequence[CLayerDescription]) -> None
     """Keep the first layers and create others after them. The last one kept loses its outgoing weights."""
     if not 1 <= keep <= len(net.layers):
         raise InputError(f"the model has {len(net.layers)} layers, so {keep} cannot be kept")
-    model, release = net._model(), net.release
+    model, release = net._snapshot(), net.release
     if appended:
         if found := obstacles(model, release):
             raise InputError(f"release {release.name} would not load this model ({'; '.join(found)}); convert it first")

@@ -14,7 +14,7 @@ LayerClass = type[Any]
 @functools.cache
 def classes() -> dict[str, LayerClass]:
     """By name, in the order of their type codes."""
-    found = []
+    found: list[LayerClass] = []
     for entry in pkgutil.walk_packages(layers.__path__, f"{layers.__name__}."):
         module = importlib.import_module(entry.name)
         defined = (item for item in vars(module).values() if isinstance(item, type) and item.__module__ == entry.name)

@@ -9,7 +9,7 @@ from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
 from neuronet.format.codes import Optimization
 from neuronet.layers.neuron import Neuron
-from neuronet.layers.weights import WeightNames, Weights
+from neuronet.layers.weights import WeightNames, WeightSet
 
 ELEMENT = 32  # the cost of one item of an element-wise kernel, in multiply-adds
 
@@ -20,7 +20,7 @@ class Operations(Neuron):
     def __init__(self, open_cl: COpenCLMy) -> None:
         super().__init__(open_cl)
         self._scratches: dict[str, CBufferFloat] = {}
-        self._own_weights: list[Weights] = []
+        self._own_weights: list[WeightSet] = []
 
     def SumAndNormilize(
         self,
@@ -100,7 +100,7 @@ class Operations(Neuron):
 
     def _new_weights(
         self, count: int, fan: int, multiplier: float | None = None, state: list[int] | None = None
-    ) -> Weights:
+    ) -> WeightSet:
         """Draw weights of this layer's own, which the caller puts among its saved members.
 
         They lie within +-multiplier / sqrt(fan); the default multiplier is the release's WeightsMultiplier.
@@ -109,7 +109,7 @@ class Operations(Neuron):
         if state is None:
             state = [count] if self.optimization == Optimization.SGD else [count, count]
         values = self.OpenCL.GenerateWeights(count, fan, multiplier)
-        weights = Weights(values, tuple(self.OpenCL.AddBuffer(size) for size in state), fan, multiplier)
+        weights = WeightSet(values, tuple(self.OpenCL.AddBuffer(size) for size in state), fan, multiplier)
         self._own_weights.append(weights)
         return weights
 

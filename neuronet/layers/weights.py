@@ -9,7 +9,7 @@ from neuronet.layers.members import BUFFER, Buffer, Member
 
 
 @dataclass(frozen=True)
-class Weights:
+class WeightSet:
     """`state` is the last step under SGD, and otherwise the two moments. The rest says how Init drew the values."""
 
     values: CBufferFloat

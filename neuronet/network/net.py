@@ -215,14 +215,18 @@ class CNet:
         """The release and constants in force."""
         return self._layers()[0].release
 
-    def _model(self, header: Header | None = None) -> Model:
-        """What Save writes."""
+    def _snapshot(self) -> Model:
+        """The network's records as they are now."""
         layout = self.release.layout
         self.OpenCL.queue.check_finite()
-        records = [layer.Save() for layer in self.layers]
-        for layer, record in zip(self.layers, records, strict=True):
+        return Model(self.header, layout, [layer.Save() for layer in self.layers])
+
+    def _model(self, header: Header | None = None) -> Model:
+        """What Save writes: a snapshot whose weights are sound."""
+        model = self._snapshot()
+        for layer, record in zip(self.layers, model.layers, strict=True):
             _refuse_non_finite_weights(layer, record)
-        return Model(header or self.header, layout, records)
+        return Model(header or self.header, model.layout, model.layers)
 
     def _open(self, model: Model, origin: str, choice: ReleaseChoice, likely: str | None = None) -> None:
         """Load a model that has been read from `origin`, under the release that the choice leads to."""
@@ -239,7 +243,7 @@ class CNet:
     def _copy(self, seed: int | None = 0) -> "CNet":
         """The network as it would be after Save and Load, to try things on."""
         copy = CNet(self.release, seed, self._device)
-        copy._take(self._model(), self.release, "the network")
+        copy._take(self._snapshot(), self.release, "the network")
         return copy
 
     def _context(self, release: Release) -> COpenCLMy:
@@ -280,7 +284,7 @@ class CNet:
         Those are the kind of pass, every layer's members and train flags, and the buffers that come from outside.
         """
         first = self.layers[0]
-        outside = [first.Output.storage, first.Gradient.storage, *(buffer.storage for buffer in sent.buffers)]
+        outside: list[object] = [buffer.storage for buffer in (first.Output, first.Gradient, *sent.buffers)]
         if second:
             outside += [second.getOutput().storage, second.getGradient().storage, second.Activation()]
 

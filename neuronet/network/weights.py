@@ -6,7 +6,7 @@ import numpy as np
 
 from neuronet.layers.base.batchnorm import STATE, CNeuronBatchNormOCL, CNeuronRevINDenormOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
-from neuronet.layers.weights import OUTGOING, Weights
+from neuronet.layers.weights import OUTGOING, WeightSet
 from neuronet.network.net import CNet
 
 
@@ -21,12 +21,12 @@ def weights(net: CNet) -> Iterator[tuple[str, np.ndarray]]:
             yield name, np.asarray(found.values)
 
 
-def stored_in(layer: CNeuronBaseOCL) -> dict[str, Weights]:
+def stored_in(layer: CNeuronBaseOCL) -> dict[str, WeightSet]:
     """The weights that stand in a layer's record, inner layers included, by dotted name."""
     return {f"{neuron.name}.{name}": found for neuron in layer.walk() for name, found in neuron.trainable().items()}
 
 
-def learnt_by(net: CNet, index: int) -> dict[str, Weights]:
+def learnt_by(net: CNet, index: int) -> dict[str, WeightSet]:
     """The weights with which a layer computes its output, by dotted name."""
     if index == 0:
         return {}

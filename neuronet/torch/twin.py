@@ -25,7 +25,7 @@ def to_module(path_or_net: AnyPath | CNet, release: Release | None = None, *, se
     """
     net = CNet(release, seed)
     if isinstance(path_or_net, CNet):
-        net._open(path_or_net._model(), "the network", ReleaseChoice(net._wanted or path_or_net.release))
+        net._open(path_or_net._snapshot(), "the network", ReleaseChoice(net._wanted or path_or_net.release))
     else:
         net.Load(path_or_net)
     return Twin(net, engine_draws=seed is not None)

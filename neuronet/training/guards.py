@@ -60,7 +60,7 @@ def load_obstacles(net: CNet, copy: LibraryCopy | None) -> list[str]:
     """Why the user's copy of the library would not load this network's file."""
     if copy is None:
         return []
-    return obstacles_in_copy(net._model(), copy)
+    return obstacles_in_copy(net._snapshot(), copy)
 
 
 def guard_loadable(net: CNet, copy: LibraryCopy | None, force: bool, known: Collection[str] = ()) -> None:

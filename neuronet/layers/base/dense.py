@@ -14,7 +14,7 @@ from neuronet.format.fields import Within
 from neuronet.layers.declaration import Declaration, Size
 from neuronet.layers.members import BUFFER, FLAG, INT, UINT, Fixed, Member, OutgoingBuffer
 from neuronet.layers.operations import ELEMENT, Operations
-from neuronet.layers.weights import OUTGOING, WeightNames, Weights
+from neuronet.layers.weights import OUTGOING, WeightNames, WeightSet
 from neuronet.release import Release, Switch
 
 
@@ -124,11 +124,11 @@ class CNeuronBaseOCL(Operations):
         """Why this layer's record cannot be rewritten for another release that has its class."""
         return []
 
-    def trainable(self) -> dict[str, Weights]:
+    def trainable(self) -> dict[str, WeightSet]:
         """The weights that stand in this layer's record, by the member's name. The outgoing ones come first."""
         found = list(self._own_weights)
         if self.Weights and self.Weights.Total():
-            found.insert(0, Weights(self.Weights, tuple(self._state(OUTGOING)), fan=self.Neurons() + 1))
+            found.insert(0, WeightSet(self.Weights, tuple(self._state(OUTGOING)), fan=self.Neurons() + 1))
         by_buffer = {weights.values: weights for weights in found}
         return {name: by_buffer[buffer] for name, buffer in self.buffers().items() if buffer in by_buffer}
 
