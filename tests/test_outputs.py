@@ -134,6 +134,7 @@ def test_a_save_syncs_the_file_and_then_its_folder(model, monkeypatch):
     assert synced == [model.stat().st_ino, model.parent.stat().st_ino]
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_locks_that_come_and_go_never_have_two_holders(model):
     holders, seen = [], []
 

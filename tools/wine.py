@@ -24,14 +24,17 @@ PYTHON = HOME / "env" / "python.exe"
 PACKAGES = HOME / "env" / "Lib" / "site-packages"
 VERSION = "3.11"
 
+# Each release takes a while to build its kernels, and each new process to start, so the sample leaves some out.
 SAMPLE = [
-    "tests/test_nothing_lost.py",
     "tests/test_outputs.py",
     "tests/test_held_open.py",
     "tests/test_stopping.py",
-    "tests/test_study.py",
-    "tests/test_train.py",
-    "tests/test_reference.py::test_five_training_steps[2021/part8-fractal]",
+    "tests/test_nothing_lost.py::test_a_kill_between_the_model_and_its_backup_loses_neither",
+    "tests/test_nothing_lost.py::test_an_edit_after_an_interrupted_set_stays",
+    "tests/test_nothing_lost.py::test_two_runs_do_not_write_one_model",
+    "tests/test_nothing_lost.py::test_paths_with_spaces_and_other_letters",
+    "tests/test_study.py::test_missing_models_are_created_in_common_files",
+    "tests/test_train.py::test_predict_writes_each_format",
     "tests/test_reference.py::test_five_training_steps[2024-05/conformer]",
     "tests/test_reference.py::test_five_training_steps[2024-11/cross-attention]",
     "tests/test_reference.py::test_the_experts_loops[samformer-study]",

@@ -40,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def run_reporting_errors(args: argparse.Namespace) -> int:
     """Call `args.run`, with warnings as notes and errors as messages, and give the exit status."""
     _print_any_path()
+    devices.announce_builds()
     try:
         with signals_as_ctrl_c(), closed_output_as_ctrl_c(), warnings.catch_warnings():
             warnings.simplefilter("default", NeuroNetWarning)

@@ -144,8 +144,10 @@ def locked(path: AnyPath) -> Iterator[None]:
     lock_file = beside(target, ".lock")
     lock = filelock.FileLock(lock_file, timeout=0)
     try:
+        if sys.platform == "win32":
+            lock.acquire()
         while not lock.is_locked:
-            # The last holder may remove the file just as we lock it. A lock on a removed file would keep nobody out.
+            # Outside Windows, the last holder may remove the file just as we lock it. That lock would keep nobody out.
             with open(lock_file, "ab") as opened:
                 lock.acquire()
                 if not _still_names(lock_file, opened):
