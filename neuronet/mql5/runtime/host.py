@@ -30,7 +30,7 @@ class Congruential:
     """The generator behind MathRand."""
 
     def __init__(self, seed: int) -> None:
-        self.seed(seed)
+        self._state = seed & 0xFFFF_FFFF
 
     def next(self) -> int:
         self._state = (self._state * 214013 + 2531011) & 0xFFFF_FFFF

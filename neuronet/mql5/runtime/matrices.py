@@ -48,7 +48,7 @@ class Matrix(Tensor):
 
     @classmethod
     def Eye(cls, rows: int, columns: int, diagonal: int = 0) -> Self:
-        return cls.like(np.eye(*cls(rows, columns).values.shape, k=diagonal))
+        return cls.Ones(rows, columns).TriL(diagonal).TriU(diagonal)
 
     @classmethod
     def Tri(cls, rows: int, columns: int, diagonal: int = 0) -> Self:

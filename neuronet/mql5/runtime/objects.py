@@ -13,6 +13,10 @@ POINTER_INVALID, POINTER_DYNAMIC, POINTER_AUTOMATIC = 0, 1, 2
 COMPOUND = ("object", "array")
 
 
+def _once_for_each_class(function: Callable[..., T]) -> Callable[..., T]:
+    return functools.lru_cache(maxsize=4096)(function)
+
+
 class Record:
     """What structures and classes have in common.
 
@@ -49,7 +53,7 @@ class Destroyed:
         raise Stop("invalid pointer access: the object was deleted")
 
 
-@functools.lru_cache(maxsize=4096)
+@_once_for_each_class
 def fields_of(cls: type) -> dict[str, str]:
     """All the fields of a class, those of its base first."""
     return {name: kind for base in reversed(cls.__mro__) for name, kind in vars(base).get("_fields_", {}).items()}
@@ -115,7 +119,7 @@ def destroy(value: Any) -> None:
     value.__class__ = Destroyed  # type: ignore[assignment]
 
 
-@functools.lru_cache(maxsize=4096)
+@_once_for_each_class
 def _steps_of_destruction(cls: type) -> list[tuple[Any, Any, list[str]]]:
     steps = []
     for base in cls.__mro__:
@@ -171,7 +175,7 @@ def copy_fields(target: T, source: Any) -> T:
     return target
 
 
-@functools.lru_cache(maxsize=4096)
+@_once_for_each_class
 def _steps_of_copying(target_class: type, source_class: type) -> tuple[Any, list[tuple[str, str]]]:
     fields: list[tuple[str, str]] = []
     for base in target_class.__mro__:

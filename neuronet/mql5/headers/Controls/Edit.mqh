@@ -1,0 +1,2 @@
+// All the controls are in one file.
+#include "Wnd.mqh"
