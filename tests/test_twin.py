@@ -13,7 +13,7 @@ from neuronet import Activation, CNet, InputError, NonFiniteError
 torch = pytest.importorskip("torch")
 
 from neuronet.torch import to_module  # noqa: E402
-from neuronet.torch.functions import activate, carry  # noqa: E402
+from neuronet.torch.arithmetic import activate, carry  # noqa: E402
 
 every_case = pytest.mark.parametrize("case", CASES, ids=repr)
 

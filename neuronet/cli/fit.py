@@ -52,8 +52,8 @@ def fit(args: Args) -> int:
         from neuronet.torch.processes import joined
     output = args.output or args.model
     state, log = beside(output, ".fit"), beside(output, ".log.csv")
-    with joined(args.device) as team, ExitStack() as stack:
-        save = stack.enter_context(options.model_output(output, args.data)) if team.leads else None
+    with joined(args.device) as processes, ExitStack() as stack:
+        save = stack.enter_context(options.model_output(output, args.data)) if processes.leads else None
         net = Library(args).open(args.model)
         for guard in (guards.guard_optimiser, guards.guard_frozen):
             guard(net, str(args.model))
@@ -61,7 +61,7 @@ def fit(args: Args) -> int:
         rows, held_out = samples.split(args.holdout)
         rate = dict(args.set).get("lr", 1e-3) if args.lr is None else args.lr
         fitting = Fitting(
-            net, samples, rows, held_out, Settings(args.epochs, args.batch, rate, args.patience, args.seed), team
+            net, samples, rows, held_out, Settings(args.epochs, args.batch, rate, args.patience, args.seed), processes
         )
         if args.resume:
             fitting.resume(state)
@@ -80,11 +80,13 @@ def fit(args: Args) -> int:
                 fitting.save_state(state)
             return best
 
-        if team.leads:
+        if processes.leads:
             options.announce(net.release)
-            workers = f"{team.device.type} x {team.size}" if team.size > 1 else team.device.type
+            workers = f"{processes.device.type} x {processes.size}" if processes.size > 1 else processes.device.type
             print(f"{len(rows)} rows to train on and {len(held_out)} held out, on {workers}", flush=True)
-        with Monitor(fitting.total, log if team.leads else None, progress.step, visible=team.leads) as monitor:
+        with Monitor(
+            fitting.total, log if processes.leads else None, progress.step, visible=processes.leads
+        ) as monitor:
             try:
                 fitting.run(monitor, checkpoint, args.seconds)
             except NonFiniteError:
@@ -92,7 +94,7 @@ def fit(args: Args) -> int:
                     save_best()
                 raise
             best = checkpoint()
-    if team.leads:
+    if processes.leads:
         epochs = f"{progress.best_step / fitting.steps_an_epoch:.3g} of {progress.step / fitting.steps_an_epoch:.3g}"
         print(
             f"saved {output.resolve()} with the weights of epoch {epochs}" + ", and stopped early" * fitting.has_stalled

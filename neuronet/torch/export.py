@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from neuronet.errors import InputError, NeuroNetError, NonFiniteError
 from neuronet.format.codes import Activation
 from neuronet.network.net import CNet
-from neuronet.torch.functions import CARRY_NODE, LEAK
+from neuronet.torch.arithmetic import CARRY_NODE, LEAK
 from neuronet.torch.twin import Twin, to_module
 
 OPSET, IR_VERSION = 17, 8

@@ -16,7 +16,7 @@ from neuronet.errors import FormatError, InputError, NonFiniteError
 from neuronet.format.files import AnyPath, open_to_read, replace_file
 from neuronet.network.net import CNet
 from neuronet.network.weights import is_frozen, learnt_by
-from neuronet.torch.processes import Team
+from neuronet.torch.processes import Processes
 from neuronet.torch.twin import to_module
 from neuronet.training.loop import CHECKPOINT_EVERY, LOOK_EVERY, Monitor
 from neuronet.training.samples import Samples
@@ -54,17 +54,29 @@ class Fitting:
     """The batches and all random draws follow from the seed and the step, so a run can be resumed exactly."""
 
     def __init__(
-        self, net: CNet, samples: Samples, rows: np.ndarray, held_out: np.ndarray, settings: Settings, team: Team
+        self,
+        net: CNet,
+        samples: Samples,
+        rows: np.ndarray,
+        held_out: np.ndarray,
+        settings: Settings,
+        processes: Processes,
     ) -> None:
-        self.samples, self.rows, self.held_out, self.settings, self.team = samples, rows, held_out, settings, team
-        if settings.batch % team.size or len(rows) < team.size:
+        self.samples, self.rows, self.held_out, self.settings, self.processes = (
+            samples,
+            rows,
+            held_out,
+            settings,
+            processes,
+        )
+        if settings.batch % processes.size or len(rows) < processes.size:
             raise InputError(
-                f"{team.size} processes cannot share batches of {min(settings.batch, len(rows))} rows evenly"
+                f"{processes.size} processes cannot share batches of {min(settings.batch, len(rows))} rows evenly"
             )
-        batch = min(settings.batch, len(rows) - len(rows) % team.size)
-        seed = team.leaders(secrets.randbits(32) if settings.seed is None else settings.seed % 2**32)
+        batch = min(settings.batch, len(rows) - len(rows) % processes.size)
+        seed = processes.from_leader(secrets.randbits(32) if settings.seed is None else settings.seed % 2**32)
         self.progress, self.steps_an_epoch = Progress(seed, len(rows), batch), len(rows) // batch
-        self.module = to_module(net).to(team.device)
+        self.module = to_module(net).to(processes.device)
         self._learners = self._unfrozen(net)
         self._optimiser = torch.optim.Adam(self._learners, fused=True)
         self._best = copy.deepcopy(self.module.state_dict())
@@ -118,7 +130,7 @@ class Fitting:
         replace_file(path, lambda stream: torch.save(state, stream))
 
     def resume(self, path: AnyPath) -> None:
-        state = self.team.leaders(_read_state(path) if self.team.leads else {})
+        state = self.processes.from_leader(_read_state(path) if self.processes.leads else {})
         try:
             progress = Progress(**state["progress"])
             for weights in (state["best"], state["module"]):
@@ -148,14 +160,14 @@ class Fitting:
             self._order = epoch, np.random.default_rng([progress.seed, epoch]).permutation(self.rows)
         batch = self._order[1][number * progress.batch :][: progress.batch]
         torch.manual_seed(progress.seed + 7919 * progress.step)
-        self.module.train()._distributed = self.team.size > 1
+        self.module.train()._distributed = self.processes.size > 1
         self._optimiser.zero_grad()
-        loss, outputs = self._error(np.split(batch, self.team.size)[self.team.rank])
+        loss, outputs = self._error(np.split(batch, self.processes.size)[self.processes.rank])
         loss.backward()
 
         gradients = [learner.grad for learner in self._learners if learner.grad is not None]
         shared = torch.stack([loss.detach(), loss.new_tensor(wants_to_stop)])
-        self.team.average([*gradients, shared])
+        self.processes.average([*gradients, shared])
         length = torch.nn.utils.clip_grad_norm_(self._learners, LONGEST_GRADIENT)
         error, stops, length = torch.cat([shared, length[None]]).tolist()
         if not math.isfinite(error + length):
@@ -182,7 +194,7 @@ class Fitting:
         """Keep the weights if they are the best so far. With no rows held out, the newest count as best."""
         progress, error = self.progress, training_error
         if len(self.held_out):
-            error = self.team.leaders(self._validate())
+            error = self.processes.from_leader(self._validate())
             monitor.record({"held-out error": error})
             if not error < progress.best_error:
                 return False

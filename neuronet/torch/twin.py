@@ -1,21 +1,24 @@
 """A whole model as a torch module, and back."""
 
 import time
-from collections.abc import Iterator
-from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from neuronet.device.buffer import Storage
 from neuronet.errors import InputError, NonFiniteError
 from neuronet.format.files import AnyPath
-from neuronet.model.which_release import ReleaseChoice
 from neuronet.network.net import CNet, positional_term
-from neuronet.network.weights import learnt_by, neurons, reset_optimiser
+from neuronet.network.weights import learnt_by, reset_optimiser
 from neuronet.release import Release
-from neuronet.torch import batchnorm, composite, simple  # noqa: F401  (they register their twins)
-from neuronet.torch.part import Part, Pass, twin_of
+from neuronet.torch import draws
+from neuronet.torch.analysis import Analysis
+from neuronet.torch.buffers import Memory, Task
+from neuronet.torch.forward import ForwardPass
+from neuronet.torch.recording import Draw, RecordedNet
+from neuronet.torch.tensors import Tensors, saved_buffers
 
 
 def to_module(path_or_net: AnyPath | CNet, release: Release | None = None, *, seed: int | None = None) -> "Twin":
@@ -23,71 +26,140 @@ def to_module(path_or_net: AnyPath | CNet, release: Release | None = None, *, se
 
     With a `seed`, Dropout and VAE make the draws of `CNet(seed=seed)`; without one they use torch's generator.
     """
-    net = CNet(release, seed)
+    net = RecordedNet(release)
     if isinstance(path_or_net, CNet):
-        net._open(path_or_net._snapshot(), "the network", ReleaseChoice(net._wanted or path_or_net.release))
+        net._open(path_or_net._model(), "the network", release or path_or_net.release)
     else:
         net.Load(path_or_net)
-    return Twin(net, engine_draws=seed is not None)
+    return Twin(net, seed)
 
 
 class Twin(nn.Module):
     """Made by `to_module`. Its parameters are flat, under the dotted names of `CNet.tensors`.
 
-    As in MetaTrader, BatchNorm's statistics move and VAE samples in evaluation too, unless `statistics_frozen` and
-    `mean_only` are set. Only Dropout heeds `train` and `eval`.
+    It runs each layer's own feedForward once, notes the kernels that are asked for, and from then on calls their
+    torch functions. As in MetaTrader, state such as BatchNorm's statistics moves and VAE samples in evaluation too,
+    unless `statistics_frozen` and `mean_only` are set. `train` and `eval` act as CNet's TrainMode does.
     """
 
-    def __init__(self, net: CNet, engine_draws: bool) -> None:
+    def __init__(self, net: RecordedNet, seed: int | None) -> None:
         super().__init__()
         net._refuse_unported_activations()
         self.statistics_frozen = self.mean_only = False
-        self._net, self._engine_draws, self._distributed = net, engine_draws, False
-        for layer in net.layers:
-            self.add_module(layer.name, twin_of(layer))
+        self._net, self._engine_draws, self._distributed = net, seed is not None, False
+        self._fixed_draws: dict[Storage, np.ndarray] = {}
         self.register_buffer("_placed", torch.zeros(0, dtype=getattr(torch, net.OpenCL.real.name)), persistent=False)
+
+        # A pass changes its layers' flags and may join their buffers, so a copy is recorded and `net` stays as loaded.
+        recorded = net.copy(seed)
+        recordings = {training: recorded.record(training) for training in (True, False)}
+        self._open_cl, self._tensors = recorded.OpenCL, Tensors(self, recorded)
+        self._passes = {
+            training: ForwardPass(recording, Analysis(recording, self._tensors.columns, net.release))
+            for training, recording in recordings.items()
+        }
+        # What one kind of pass writes, the other may read: some classes compute their constants only in training.
+        inherited = [storage for forward in self._passes.values() for storage in forward.inherited]
+        self._changing = [
+            storage
+            for storage in dict.fromkeys(inherited)
+            if any(storage in forward.written for forward in self._passes.values())
+        ]
+        for storage in inherited:
+            self._tensors.add(storage, is_written=storage in self._changing)
 
     def forward(self, x: Tensor, second: Tensor | None = None, *, window: int = 1, tem: bool = False) -> Tensor:
         """(batch, inputs) to (batch, outputs), in the module's number type. `window` and `tem` are feedForward's."""
-        *_, last = self._outputs(x, second, window, tem)
-        return last
+        return self._outputs(x, second, window, tem, layers=slice(-1, None))[0]
 
     def to_net(self) -> CNet:
-        """A network with the module's weights and statistics, ready to Save.
+        """A network with the module's weights, statistics and other state, ready to Save.
 
         Each layer whose weights have changed restarts its optimiser, whose moments belonged to the old ones.
         """
         if spoilt := [name for name, values in self.state_dict().items() if not values.isfinite().all()]:
             raise NonFiniteError(f"{spoilt[0]} holds a value that is not finite")
-        net, parts = self._net._copy(None), {part.layer.name: part for part in self.modules() if isinstance(part, Part)}
-        changed = set().union(*(parts[neuron.name].write_to(neuron) for neuron in neurons(net)))
+        net, changed = self._net._copy(None), set()
+        saved = saved_buffers(net)
+        for held in self._tensors.held.values():
+            if held.saved_as and held.store(saved) and isinstance(held.tensor, nn.Parameter):
+                changed.add(held.saved_as[0])
         for index, layer in enumerate(net.layers):
-            own = list(learnt_by(net, index)) + [
-                f"{inner.name}.BatchOptions" for inner in layer.walk()
-            ]
-            if changed.intersection(own):
+            weights = [held.name for held in learnt_by(net, index)]
+            options = [f"{inner.name}.BatchOptions" for inner in layer.walk()]
+            if changed.intersection(weights + options):
                 reset_optimiser(net, index)
         if changed and not any(net.header):  # an empty header marks a model that was never trained
             net.header = net.header._replace(time=int(time.time()))
         return net
 
-    def _outputs(self, x: Any, second: Any, window: int, tem: bool) -> Iterator[Tensor]:
-        """Each layer's in turn."""
-        layers = self._net.layers
-        x = self._rows(x, "x", layers[0].Neurons(), exact=True)
-        if wanted := max(layer.second_inputs() for layer in layers):
-            second = self._rows(second, "second", wanted, exact=False)
+    def _outputs(self, x: Any, second: Any, window: int, tem: bool, layers: slice = slice(None)) -> list[Tensor]:
+        """Run a batch, and give the outputs of these layers."""
+        forward, release, like = self._passes[self.training], self._net.release, self.get_buffer("_placed")
+        first, *others = forward.inputs
+        x = self._rows(x, "x", first.size, exact=True)
         if tem:
-            x = x + x.new_tensor(
-                positional_term(layers[0].Neurons(), window, self._net.release.whole_position_exponent)
-            )
-        run = Pass(second, self.statistics_frozen, self.mean_only, self._engine_draws, self._distributed)
-        yield x
-        for prev, part in pairwise(self.children()):
-            yield (x := part(x, prev, run))
+            x = x + x.new_tensor(positional_term(first.size, window, release.whole_position_exponent))
+        memory = {first: x}
+        for storage in others:
+            memory[storage] = self._rows(second, "second", storage.size, exact=False)[:, : storage.size]
+        batch = Task(release, memory, like, rows=len(x), frozen=self.statistics_frozen, distributed=self._distributed)
+        memory |= self._draw(forward.draws, batch)
+        memory |= {storage: self._tensors.held[storage].values() for storage in forward.inherited}
+
+        changing = [] if batch.frozen else [storage for storage in self._changing if storage in forward.written]
+        for storage in memory.keys() & changing:
+            memory[storage] = memory[storage].clone()  # the backward pass may need what _keep is about to overwrite
+        forward.run(batch, wanted={*forward.outputs[layers], *changing})
+        self._keep(changing, batch)
+        return [_for_each_row(memory[storage], batch.rows) for storage in forward.outputs[layers]]
+
+    @torch.no_grad()
+    def _keep(self, changing: list[Storage], batch: Task) -> None:
+        """The next batch starts from what the last row of this one has left."""
+        for storage in changing:
+            held, values = self._tensors.held[storage], batch.memory[storage]
+            if values.ndim == 2:
+                values = batch.all_rows(values[-1:])[-1]
+            held.tensor.copy_(values[held.skipped :])
+
+    def _draw(self, wanted: list[Draw], batch: Task) -> Memory:
+        drawn = {}
+        for draw in wanted:
+            if self.mean_only and draws.heeds_mean_only(draw):
+                drawn[draw.storage] = batch.like.new_zeros(draw.storage.size)
+            elif draw.storage in self._fixed_draws:
+                drawn[draw.storage] = batch.like.new_tensor(self._fixed_draws[draw.storage])
+        rest = [draw for draw in wanted if draw.storage not in drawn]
+        if self._engine_draws:
+            return drawn | draws.from_engine(rest, batch)
+        return drawn | draws.from_torch(rest, batch, self._open_cl)
+
+    def _stop_drawing(self) -> bool:
+        """From now on, evaluation takes each random value's mean. Tells whether the model has any such values."""
+        self.mean_only = True
+        for draw in self._passes[False].draws:
+            if not draws.heeds_mean_only(draw):
+                self._fixed_draws[draw.storage] = draws.mean_of(draw, self._open_cl)
+        return bool(self._passes[False].draws)
+
+    def _remembers_inputs(self) -> bool:
+        """Whether an output depends on the inputs just before it. Running statistics and counters do not count."""
+        statistics = {column for columns in self._tensors.columns.values() for column in columns}
+        state = (self._passes[True].state | self._passes[False].state) - statistics
+        return any(storage.dtype.kind == "f" for storage in state)
+
+    def _unsaved_state(self) -> list[Tensor]:
+        """State that no .nnw holds, and so is not in the state_dict. MetaTrader starts it anew at each Load."""
+        changing = (self._tensors.held[storage] for storage in self._changing)
+        return [held.tensor for held in changing if not held.saved_as]
 
     def _rows(self, values: Any, name: str, width: int, exact: bool) -> Tensor:
         shape = None if values is None else tuple(values.shape)
         if not shape or len(shape) != 2 or shape[1] < width or (exact and shape[1] > width):
             raise InputError(f"{name} must have the shape (batch, {width}), not {shape}")
         return torch.as_tensor(values).to(self.get_buffer("_placed"))
+
+
+def _for_each_row(values: Tensor, rows: int) -> Tensor:
+    return values if values.ndim == 2 else values.expand(rows, -1)

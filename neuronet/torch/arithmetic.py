@@ -1,4 +1,4 @@
-"""The arithmetic that the twin's layers share, each piece as NeuroNet.cl has it."""
+"""The arithmetic that the kernels' torch functions share, each piece as NeuroNet.cl has it."""
 
 import math
 from typing import Any
@@ -14,7 +14,7 @@ LEAK = 0.01
 CARRY_NODE = "neuronet::Carry"  # stands for `carry` in an exported graph
 
 
-def activate(x: Tensor, activation: Activation) -> Tensor:
+def activate(x: Tensor, activation: int) -> Tensor:
     match activation:
         case Activation.TANH:
             return x.tanh()
@@ -34,17 +34,31 @@ def affine(x: Tensor, weights: Tensor) -> Tensor:
     return functional.linear(x, weights[:, :-1], weights[:, -1])
 
 
+def scaled_sum(a: Tensor, b: Tensor, multiplier: float) -> Tensor:
+    return a + b if multiplier == 1 else (a + b) * multiplier
+
+
 def inverse_deviation(variance: Tensor, floor: float = 0) -> Tensor:
-    """1 where the deviation is no more than `floor`. The root never sees a zero, whose gradient would be NaN."""
+    """1 / sqrt(variance), or 1 where that root is no more than `floor`.
+
+    The choice is made before the root is taken, because the gradient of the root of zero would be NaN.
+    """
     return torch.where(variance > floor**2, variance, 1.0).rsqrt()
 
 
 def normalize(x: Tensor, floor: float) -> Tensor:
+    """To mean 0 and deviation 1, along the last dimension."""
     apart = x - x.mean(-1, keepdim=True)
     return apart * inverse_deviation((apart * apart).mean(-1, keepdim=True), floor)
 
 
+def windows(count: int, step: int, length: int, like: Tensor) -> Tensor:
+    """The indices of `count` windows, one a row."""
+    return torch.arange(count, device=like.device)[:, None] * step + torch.arange(length, device=like.device)
+
+
 def largest_exponent(real: np.dtype) -> float:
+    """Above it, exp overflows."""
     return math.log(np.finfo(real).max)
 
 
@@ -54,7 +68,11 @@ def smallest_exponent(real: np.dtype) -> float:
 
 
 def shares(scores: Tensor, summed: Tensor, real: np.dtype, overflow: float) -> Tensor:
-    """exp(scores) / sum(exp(summed)). The original subtracts no maximum first, so its sum can leave `real`'s range."""
+    """exp(scores) / sum(exp(summed)), along the last dimension.
+
+    The original subtracts no maximum first, so its sum can leave the range of `real`. Where the sum is too large the
+    result is `overflow`, and where it rounds to zero the result is zero.
+    """
     total = summed.logsumexp(-1, keepdim=True)
     result = torch.where(total < largest_exponent(real), (scores - total).exp(), overflow)
     return torch.where(total > smallest_exponent(real), result, 0.0)
@@ -70,13 +88,13 @@ def recur(factors: Tensor, terms: Tensor) -> Tensor:
     return terms
 
 
-def carry(sums: Tensor, activation: Activation) -> Tensor:
+def carry(sums: Tensor, activation: int) -> Tensor:
     """y[i] = activate(y[i - 1] + sums[i]): each filter of a convolution starts from the one before."""
     return sums.cumsum(-1) if activation == Activation.NONE else _Carry.apply(sums, int(activation))
 
 
 class _Carry(torch.autograd.Function):
-    """Left to autograd, a layer of 1536 filters would be thousands of tiny steps each way."""
+    """`carry` with a gradient of its own. Autograd would take thousands of tiny steps for 1536 filters."""
 
     @staticmethod
     def forward(context: Any, sums: Tensor, activation: int) -> Tensor:
@@ -85,7 +103,7 @@ class _Carry(torch.autograd.Function):
         else:
             steps = [sums.new_zeros(sums.shape[:-1])]
             for column in sums.unbind(-1):
-                steps.append(activate(steps[-1] + column, Activation(activation)))
+                steps.append(activate(steps[-1] + column, activation))
             out = torch.stack(steps[1:], -1)
         context.activation = activation
         context.save_for_backward(out)
@@ -106,9 +124,11 @@ class _Carry(torch.autograd.Function):
 
 
 def _leaky_carry(sums: Tensor) -> Tensor:
-    """The positive part is a running sum that is held at zero, which has a closed form.
+    """`carry` for LReLU, without a loop over the filters.
 
-    The negative part is a hundred times smaller, and is fed back: each round gains two digits.
+    With a plain ReLU the result would be a running sum that never falls below zero: the cumulative sum, less its
+    lowest point so far. LReLU also hands on a hundredth of each fall below zero. That leak is added to the next term,
+    and the whole is computed again. Each round gains two digits, so float32 takes four rounds and float64 eight.
     """
     exact = terms = sums.double()
     for _ in range(sums.element_size()):

@@ -1,0 +1,45 @@
+"""Moving values, and arithmetic element by element."""
+
+import torch
+from torch import Tensor
+
+from neuronet.layers.base.dropout import CNeuronDropoutOCL
+from neuronet.layers.base.vae import CVAE
+from neuronet.torch.arithmetic import scaled_sum
+from neuronet.torch.buffers import Buffer, Task
+
+
+def ConcatenateBuffers(task: Task, head: Buffer, tail: Buffer, joined: Buffer, split: int) -> None:
+    joined.write(torch.cat([head.read(split), tail.read(task.items - split)], 1))
+
+
+def Transpose(task: Task, in_: Buffer, out: Buffer, rows: int, columns: int) -> None:
+    out.write(in_.read(rows, columns).transpose(1, 2))
+
+
+def SumMatrix(task: Task, a: Buffer, b: Buffer, out: Buffer, multiplier: float) -> None:
+    out.write(scaled_sum(a.read(task.items), b.read(task.items), multiplier))
+
+
+def ScaleBySign(task: Task, in_: Buffer, out: Buffer, if_positive: float, if_negative: float) -> None:
+    values = in_.read(task.items)
+    out.write(torch.where(values >= 0, values * if_positive, values * if_negative))
+
+
+def Dropout(task: Task, in_: Buffer, map: Buffer, out: Buffer) -> None:
+    out.write(in_.read(task.items) * map.read(task.items))
+
+
+def draw_multipliers(layer: CNeuronDropoutOCL, shape: tuple[int, int], like: Tensor) -> Tensor:
+    """It drops the share that it scales for, unlike the original, so that evaluation sees the same mean."""
+    kept = 1 - layer.OutProbability
+    return torch.rand(shape, dtype=like.dtype, device=like.device).lt_(kept) / kept
+
+
+def VAE_FeedForward(task: Task, in_: Buffer, noise: Buffer, out: Buffer, total: int) -> None:
+    mean, log_variance = in_.read(2, total).unbind(1)
+    out.write(mean + (log_variance / 2).exp() * noise.read(total))
+
+
+def draw_noise(layer: CVAE, shape: tuple[int, int], like: Tensor) -> Tensor:
+    return torch.randn(shape, dtype=like.dtype, device=like.device)

@@ -1,0 +1,69 @@
+"""Normalize, SoftMax, BatchNorm and its reverse."""
+
+import torch
+from torch import Tensor
+
+from neuronet.torch.arithmetic import activate, inverse_deviation, normalize, recur, scaled_sum
+from neuronet.torch.buffers import BatchOptions, Buffer, Task
+
+
+def Normalize(task: Task, a: Buffer, b: Buffer, out: Buffer, dimension: int, summed: int, multiplier: float) -> None:
+    size = task.items * dimension
+    parts = []
+    if summed > 0:
+        parts.append(scaled_sum(a.read(summed), b.read(summed), multiplier))
+    if summed < size:
+        parts.append(out.read(size - summed, start=summed))
+    values = parts[0] if len(parts) == 1 else torch.cat(parts, 1)
+    out.write(normalize(values.reshape(task.rows, -1, dimension), task.release.normalize_floor))
+
+
+def SoftMax_FeedForward(task: Task, in_: Buffer, out: Buffer, width: int) -> None:
+    heads = in_.read(task.items, width)
+    if task.release.softmax_divides_by_largest:
+        powers, guard = (heads / heads.abs().amax(2, keepdim=True)).exp(), 1e-37
+    else:
+        heads = heads.clamp(min=-120)
+        powers, guard = (heads - heads.amax(2, keepdim=True)).exp(), 1.2e-7
+    out.write(powers / (powers.sum(2, keepdim=True) + guard))
+
+
+def CountBatch(task: Task, count: Buffer, size: int) -> None:
+    earlier_rows = task.own_rows(task.arange(task.all_rows_count))
+    count.write((count.carried() + earlier_rows[:, None]).clamp(max=size) + 1)
+
+
+def BatchFeedForward(
+    task: Task, in_: Buffer, options: BatchOptions, out: Buffer, count: Buffer, stride: int, activation: int
+) -> None:
+    """The kernel skips a new layer's very first sample. The twin is of a loaded layer, which is past that."""
+    x, mean, variance = in_.read(task.items), options.mean.carried(), options.variance.carried()
+    if not task.frozen:
+        averaged = (count.read(1) - 1).to(x.dtype)
+        mean = _running_mean(task, mean, x, averaged)
+        variance = _running_mean(task, variance, (x - mean) ** 2, averaged)
+        options.mean.write(mean)
+        options.variance.write(variance)
+    normalised = torch.where(variance > 0, (x - mean) * inverse_deviation(variance), 0.0)
+    out.write(activate(options.gamma.common() * normalised + options.beta.common(), activation))
+
+
+def RevInFeedForward(task: Task, in_: Buffer, options: BatchOptions, out: Buffer, normalised: int, stride: int) -> None:
+    at = task.arange(task.items) % normalised
+    mean, variance = options.mean.read()[:, at], options.variance.read()[:, at]
+    gamma, beta = options.gamma.common()[at], options.beta.common()[at]
+    deviation = variance * inverse_deviation(variance)
+    out.write(deviation * (in_.read(task.items) - beta) / gamma.clamp(min=0.001) + mean)
+
+
+def _running_mean(task: Task, before: Tensor, values: Tensor, averaged: Tensor) -> Tensor:
+    """The mean after each row, which counts as one of `averaged` samples.
+
+    To a row's gradient, what the earlier rows have left is a constant.
+    """
+    kept, added = (averaged - 1) / averaged, values / averaged
+    with torch.no_grad():
+        factors = task.all_rows(kept)[:-1, 0]
+        terms = torch.cat([before[None], task.all_rows(added)[:-1]])
+        before_each = recur(torch.cat([factors.new_ones(1), factors]), terms.T).T
+    return task.own_rows(before_each) * kept + added
