@@ -4,17 +4,25 @@ import math
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
-from neuronet.cli.train import add_model_and_data, add_positional_term, add_training, open_samples, report_held_out
+from neuronet.cli.train import (
+    HELD_OUT_SHARE,
+    SHORTEST_HELD_OUT,
+    add_model_and_data,
+    add_positional_term,
+    add_training,
+    open_samples,
+    report_held_out,
+)
 from neuronet.errors import InputError, NonFiniteError, warn
 from neuronet.format.files import beside, replace_file
+from neuronet.format.outputs import Kind, check_output, first_bytes
 from neuronet.inspection import trial
-from neuronet.layers.base.vae import CVAE
 from neuronet.network.net import CNet
 from neuronet.training import guards
 from neuronet.training.loop import Monitor
@@ -22,7 +30,11 @@ from neuronet.training.predict import naive_error
 from neuronet.training.samples import is_fractal, second_inputs
 from neuronet.training.train import header_for
 
+if TYPE_CHECKING:
+    from neuronet.torch.fit import Fitting
+
 TRIAL_ROWS = 32
+LARGEST_RESOURCE = 2**30  # bytes that MetaTrader lets a program embed with #resource
 
 
 def add_commands(commands: Any) -> None:
@@ -41,6 +53,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("data", type=Path, nargs="?", metavar="DATA", help="inputs for the trial; default: noise")
     options.add_output(parser, "an .onnx file, with the .npz beside it; or the .npz alone", required=True)
+    options.add_features(parser)
     add_positional_term(parser)
     options.add_release(parser)
 
@@ -51,20 +64,23 @@ def fit(args: Args) -> int:
         from neuronet.torch.fit import Fitting, Settings
         from neuronet.torch.processes import joined
     output = args.output or args.model
-    state, log = beside(output, ".fit"), beside(output, ".log.csv")
+    state = beside(output, ".fit")
     with joined(args.device) as processes, ExitStack() as stack:
-        save = stack.enter_context(options.model_output(output, args.data)) if processes.leads else None
+        save = None
+        if processes.leads:
+            save = stack.enter_context(options.model_output(output, args.model, args.data, force=args.force))
         net = Library(args).open(args.model)
         for guard in (guards.guard_optimiser, guards.guard_frozen):
             guard(net, str(args.model))
         samples = open_samples(net, args)
         rows, held_out = samples.split(args.holdout)
         rate = dict(args.set).get("lr", 1e-3) if args.lr is None else args.lr
-        fitting = Fitting(
-            net, samples, rows, held_out, Settings(args.epochs, args.batch, rate, args.patience, args.seed), processes
-        )
+        settings = Settings(args.epochs, args.batch, rate, args.patience, args.seed)
+        fitting = Fitting(net, samples, rows, held_out, settings, processes)
         if args.resume:
-            fitting.resume(state)
+            _resume(fitting, state, output, args)
+        if processes.leads:
+            check_output(state, Kind("the state of a fit", _is_state), [args.model, args.data], args.force)
         progress = fitting.progress
 
         def save_best() -> CNet:
@@ -77,16 +93,22 @@ def fit(args: Args) -> int:
         def checkpoint() -> CNet:
             best = save_best()
             if save:
-                fitting.save_state(state)
+                try:
+                    fitting.save_state(state)
+                except PermissionError as error:  # Another program holds the file open. The model matters more.
+                    warn(f"{error.filename}: {error.strerror}")
             return best
 
         if processes.leads:
             options.announce(net.release)
             workers = f"{processes.device.type} x {processes.size}" if processes.size > 1 else processes.device.type
             print(f"{len(rows)} rows to train on and {len(held_out)} held out, on {workers}", flush=True)
-        with Monitor(
-            fitting.total, log if processes.leads else None, progress.step, visible=processes.leads
-        ) as monitor:
+        log = beside(output, ".log.csv") if processes.leads else None
+        with Monitor(fitting.total, log, progress.step, visible=processes.leads) as monitor:
+            pass_seconds = None if args.seconds is None else max(args.seconds * HELD_OUT_SHARE, SHORTEST_HELD_OUT)
+            fitting.measure_start(monitor, pass_seconds)
+            if processes.leads and len(fitting.held_out) < len(held_out):
+                warn(f"to end in time, the held-out error is measured on the first {len(fitting.held_out)} of its rows")
             try:
                 fitting.run(monitor, checkpoint, args.seconds)
             except NonFiniteError:
@@ -96,21 +118,36 @@ def fit(args: Args) -> int:
             best = checkpoint()
     if processes.leads:
         epochs = f"{progress.best_step / fitting.steps_an_epoch:.3g} of {progress.step / fitting.steps_an_epoch:.3g}"
-        print(
-            f"saved {output.resolve()} with the weights of epoch {epochs}" + ", and stopped early" * fitting.has_stalled
-        )
+        ending = ", and stopped early" if fitting.has_stalled else ""
+        print(f"saved {output.resolve()} with the weights of epoch {epochs}{ending}")
         if math.isfinite(progress.first_error):
-            report_held_out(progress.first_error, progress.best_error, naive_error(samples, rows, held_out), samples)
+            naive = naive_error(samples, rows, fitting.held_out)
+            report_held_out(progress.first_error, progress.best_error, naive, samples)
         guards.warn_of_cut(best)
-    return options.INTERRUPTED * monitor.interrupted
+    return options.exit_status(monitor.interrupted)
+
+
+def _resume(fitting: "Fitting", state: Path, output: Path, args: Args) -> None:
+    """The state replaces the model's weights, so both the input and the output must be as the run left them."""
+    changed = None if fitting.resume(state) else args.model
+    if args.force or not fitting.processes.leads:
+        return
+    if output.exists() and not fitting.has_best_weights(Library(args).open(output)):
+        changed = output
+    if changed:
+        raise InputError(
+            f"{changed} has been trained or changed since {state.name} was written, and --resume would discard that.\n"
+            f"Leave --resume out to go on from {changed.name} as it is, or add --force to go back to the saved run."
+        )
 
 
 def export(args: Args) -> None:
     """Write a model as ONNX for MetaTrader's runtime, and its tensors as an .npz."""
     as_graph = options.expect_suffix(args.output, ".onnx", ".npz") == ".onnx"
     archive = args.output.with_suffix(".npz") if as_graph else args.output
-    if archive.exists() and not _is_export(archive):
-        raise InputError(f"{archive} exists and is not an export; choose another name, so that it is not lost")
+    check_output(archive, Kind("an export", _is_export), [args.model, args.data], args.force)
+    if as_graph:
+        check_output(args.output, Kind("an export", _is_exported_graph), [args.model, args.data], args.force)
     net = Library(args).open(args.model)
     if as_graph:
         _export_graph(net, args)
@@ -134,13 +171,32 @@ def _export_graph(net: CNet, args: Args) -> None:
     exported = export.export(net, arrays, inputs.window, inputs.tem)
     replace_file(args.output, lambda stream: stream.write(exported.graph))
     shapes = ", ".join(f"{name} [1, {values.shape[1]}]" for name, values in arrays.items())
-    term = ", with the positional term built in" * inputs.tem
+    term = ", with the positional term built in" if inputs.tem else ""
     print(f"wrote {args.output.resolve()}: {shapes} -> y [1, {net.layers[-1].Neurons()}]{term}")
     print(f"on {inputs.origin}, as shares of the largest output:")
     print(f"  onnxruntime differs from the twin by {exported.runtime_gap:.2g}")
     print(f"  freezing the statistics moves the outputs by {exported.freezing_gap:.2g} over {len(x)} rows")
-    if any(isinstance(layer, CVAE) for layer in net.layers):
-        warn("in the graph, a VAE layer gives its means and draws nothing")
+    if exported.had_draws:
+        warn("the graph draws nothing: a VAE layer gives its means, and any other random value is at its mean")
+    if exported.had_memory:
+        warn("the model remembers earlier inputs, but the graph starts from the saved memory at every call")
+    if len(exported.graph) > LARGEST_RESOURCE:
+        warn(
+            f"the graph has {len(exported.graph) / 2**30:.2f} GB, and MetaTrader embeds at most 1 GB with #resource; "
+            "load it from a file with OnnxCreate instead"
+        )
+
+
+def _is_state(path: Path) -> bool:
+    return first_bytes(path, 2) == b"PK"  # PyTorch saves a zip archive.
+
+
+def _is_exported_graph(path: Path) -> bool:
+    """An ONNX file starts with its IR version and its producer, and ends with its operator set."""
+    with open(path, "rb") as stream:
+        start = stream.read(11)
+        stream.seek(max(path.stat().st_size - 6, 0))
+        return start == b"\x08\x08\x12\x07pytorch" and stream.read() == b"\x42\x04\x0a\x00\x10\x11"
 
 
 def _is_export(path: Path) -> bool:

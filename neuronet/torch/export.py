@@ -20,7 +20,8 @@ from neuronet.torch.twin import Twin, to_module
 
 OPSET, IR_VERSION = 17, 8
 MOST_WEIGHTS = 500_000_000  # an ONNX file ends at 2 GiB
-TOLERANCE = 1e-3  # of the largest output; more for a model that float32 rounding alone moves as far
+# onnxruntime may be off by this share of the largest output, or by ROUNDINGS times what float32 itself is off by.
+TOLERANCE = 1e-3
 ROUNDINGS = 10
 CARRIED = {Activation.TANH: "Tanh", Activation.SIGMOID: "Sigmoid", Activation.LReLU: "LeakyRelu"}
 
@@ -31,9 +32,13 @@ class Exported(NamedTuple):
     graph: bytes
     runtime_gap: float  # onnxruntime against the frozen twin
     freezing_gap: float  # the frozen twin against one whose statistics move on
+    had_draws: bool
+    had_memory: bool
 
 
-class _Bound(nn.Module):
+class _WithPositionalTerm(nn.Module):
+    """A twin with its keyword arguments fixed, since the exporter passes tensors alone."""
+
     def __init__(self, twin: Twin, window: int, tem: bool) -> None:
         super().__init__()
         self.net, self.window, self.tem = twin, window, tem
@@ -44,14 +49,14 @@ class _Bound(nn.Module):
 
 def export(net: CNet, inputs: dict[str, np.ndarray], window: int, tem: bool) -> Exported:
     """`inputs` has trial rows for x, and for second if the model reads it. The graph takes one row at a time."""
-    module = _Bound(to_module(net), window, tem).eval()
+    module = _WithPositionalTerm(to_module(net), window, tem).eval()
     if (count := sum(parameter.numel() for parameter in module.parameters())) > MOST_WEIGHTS:
         raise InputError(f"the model has {count} weights, and an ONNX file holds {MOST_WEIGHTS} at most")
-    module.net.mean_only = True
+    had_draws = module.net._stop_drawing()
     rows = [
-        dict(zip(inputs, row, strict=True)) for row in zip(*(part[:, None] for part in inputs.values()), strict=True)
+        {name: values[row : row + 1].astype(np.float32) for name, values in inputs.items()}
+        for row in range(len(inputs["x"]))
     ]
-    rows = [{name: values.astype(np.float32) for name, values in row.items()} for row in rows]
     moving = _run(copy.deepcopy(module), rows)
     module.net.statistics_frozen = True
     frozen = _run(module, rows)
@@ -67,7 +72,7 @@ def export(net: CNet, inputs: dict[str, np.ndarray], window: int, tem: bool) -> 
         raise NeuroNetError(
             f"in onnxruntime the graph is off by {gap:.2g} of the largest output, so it was not written"
         )
-    return Exported(graph, gap, _gap(frozen, moving))
+    return Exported(graph, gap, _gap(frozen, moving), had_draws, module.net._remembers_inputs())
 
 
 @torch.no_grad()
@@ -115,7 +120,7 @@ def _is_carry(node: Any) -> bool:
 
 
 def _scan(carry: Any) -> list[Any]:
-    """The standard nodes that run along the filters of a units x filters input."""
+    """Standard nodes in place of a Carry node: a Scan along the filters of its input, which is units x filters."""
     (sums,), (out,), activation = carry.input, carry.output, Activation(carry.attribute[0].i)
     state, column, total, new, result, axis, first, zeros, last = (
         f"{out}/{name}" for name in ("state", "column", "total", "new", "result", "axis", "first", "zeros", "last")
@@ -133,6 +138,7 @@ def _scan(carry: Any) -> list[Any]:
     body = helper.make_graph(steps, f"{out}/step", ends[:2], ends[2:])
     along = {"num_scan_inputs": 1, "scan_input_axes": [1], "scan_output_axes": [1]}
     return [
+        # The first column less itself gives the zeros that the scan starts from, one for each unit.
         helper.make_node("Constant", [], [axis], value_int=0),
         helper.make_node("Gather", [sums, axis], [first], axis=1),
         helper.make_node("Sub", [first, first], [zeros]),

@@ -4,27 +4,31 @@ import copy
 import math
 import os
 import secrets
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from neuronet.errors import FormatError, InputError, NonFiniteError
-from neuronet.format.files import AnyPath, open_to_read, replace_file
+from neuronet.errors import InputError, NonFiniteError
+from neuronet.format.files import AnyPath
 from neuronet.network.net import CNet
 from neuronet.network.weights import is_frozen, learnt_by
+from neuronet.torch.fit_state import Progress, fingerprint, read_state, write_state
 from neuronet.torch.processes import Processes
 from neuronet.torch.twin import to_module
 from neuronet.training.loop import CHECKPOINT_EVERY, LOOK_EVERY, Monitor
+from neuronet.training.predict import FEWEST_HELD_OUT, progress_bar
 from neuronet.training.samples import Samples
 
-STATE_FORMAT = 1
 WARM_UP = 50  # steps over which the rate rises
 HALVE_AFTER = 2  # epochs without a new best
 LONGEST_GRADIENT = 1.0
+FEWEST_A_BATCH = 32  # of the held-out rows
 
 
 class Settings(NamedTuple):
@@ -33,21 +37,6 @@ class Settings(NamedTuple):
     lr: float
     patience: int
     seed: int | None
-
-
-@dataclass
-class Progress:
-    """All that a run has come to, besides its tensors."""
-
-    seed: int
-    rows: int
-    batch: int
-    step: int = 0
-    halvings: int = 0
-    stale_epochs: int = 0
-    first_error: float = math.inf
-    best_error: float = math.inf
-    best_step: int = 0
 
 
 class Fitting:
@@ -62,25 +51,21 @@ class Fitting:
         settings: Settings,
         processes: Processes,
     ) -> None:
-        self.samples, self.rows, self.held_out, self.settings, self.processes = (
-            samples,
-            rows,
-            held_out,
-            settings,
-            processes,
-        )
-        if settings.batch % processes.size or len(rows) < processes.size:
-            raise InputError(
-                f"{processes.size} processes cannot share batches of {min(settings.batch, len(rows))} rows evenly"
-            )
-        batch = min(settings.batch, len(rows) - len(rows) % processes.size)
-        seed = processes.from_leader(secrets.randbits(32) if settings.seed is None else settings.seed % 2**32)
-        self.progress, self.steps_an_epoch = Progress(seed, len(rows), batch), len(rows) // batch
+        self.samples, self.rows, self.held_out = samples, rows, held_out
+        self.settings, self.processes = settings, processes
         self.module = to_module(net).to(processes.device)
         self._learners = self._unfrozen(net)
+        self._join_leader()
+        if settings.batch % processes.size or len(rows) < processes.size:
+            batch = min(settings.batch, len(rows))
+            raise InputError(f"{processes.size} processes cannot share batches of {batch} rows evenly")
+        batch = min(settings.batch, len(rows) - len(rows) % processes.size)
+        seed = processes.from_leader(secrets.randbits(32) if settings.seed is None else settings.seed % 2**32)
+        self.progress = Progress(seed, len(rows), batch, first_weights=fingerprint(self.module.parameters()))
+        self.steps_an_epoch = len(rows) // batch
         self._optimiser = torch.optim.Adam(self._learners, fused=True)
         self._best = copy.deepcopy(self.module.state_dict())
-        self._order: tuple[int, np.ndarray] = -1, rows
+        self._ordered_epoch, self._order = -1, rows
 
     @property
     def total(self) -> int:
@@ -90,75 +75,134 @@ class Fitting:
     def has_stalled(self) -> bool:
         return self.progress.stale_epochs >= self.settings.patience
 
+    def measure_start(self, monitor: Monitor, seconds: float | None) -> None:
+        """Find the held-out error that the run has to beat.
+
+        If the pass takes longer than `seconds` it ends there, and `held_out` shrinks to the rows that it reached, so
+        that later errors can be compared with this one.
+        """
+        progress = self.progress
+        measured = progress.measured_rows or len(self.held_out)
+        if not len(self.held_out) or (progress.step > 0 and seconds is None and measured == len(self.held_out)):
+            return
+        deadline = time.monotonic() + (math.inf if seconds is None else seconds)
+        with self._best_weights():
+            error, count = self._validate(is_late=lambda: monitor.interrupted or time.monotonic() > deadline)
+        self.held_out = self.held_out[:count]
+        if progress.step == 0 or count != measured:
+            monitor.record({"held-out error": error})
+            progress.first_error = progress.best_error = error if math.isfinite(error) else math.inf
+            progress.measured_rows = count
+
     def run(self, monitor: Monitor, checkpoint: Callable[[], object], seconds: float | None) -> None:
-        """Until the last epoch, a stall, Ctrl-C or the time limit."""
+        """Until the last epoch, a stall, a request to stop or the time limit."""
         progress, losses, stops = self.progress, [], False
-        if progress.step == 0 and len(self.held_out):
-            self._judge(monitor, math.nan)
-            progress.first_error = progress.best_error
         looked = saved = monitor.seconds
+        deadline = math.inf if seconds is None else monitor.seconds + seconds
         while progress.step < self.total and not (self.has_stalled or stops):
-            loss, stops = self._step(monitor.interrupted or (seconds is not None and monitor.seconds >= seconds))
+            loss, stops = self._step(monitor.interrupted or monitor.seconds >= deadline)
             losses.append(loss)
             epoch_ends = progress.step % self.steps_an_epoch == 0
             if epoch_ends or stops or monitor.seconds - looked >= LOOK_EVERY:
                 loss, losses, looked = float(np.mean(losses)), [], monitor.seconds
                 monitor.report(progress.step, {"error": loss})
-            improved = (epoch_ends or stops) and self._judge(monitor, loss)
+            if stops and monitor.interrupted:
+                checkpoint()  # A closing console may not leave time for the held-out pass.
             if epoch_ends:
-                progress.stale_epochs = 0 if improved else progress.stale_epochs + 1
-                progress.halvings += not improved and progress.stale_epochs % HALVE_AFTER == 0
+                self._end_epoch(improved=self._judge(monitor, loss))
+            elif stops:
+                self._judge(monitor, loss)
             if monitor.seconds - saved >= CHECKPOINT_EVERY:
                 checkpoint()
                 saved = monitor.seconds
 
     def best_net(self) -> CNet:
-        now = copy.deepcopy(self.module.state_dict())
-        self.module.load_state_dict(self._best)
-        net = self.module.to_net()
-        self.module.load_state_dict(now)
-        return net
+        with self._best_weights():
+            return self.module.to_net()
+
+    def has_best_weights(self, net: CNet) -> bool:
+        """Whether `net` is the model as this run last saved it."""
+        return fingerprint(to_module(net).parameters()) == self._best_fingerprint()
 
     def save_state(self, path: AnyPath) -> None:
         state = {
-            "format": STATE_FORMAT,
             "progress": asdict(self.progress),
             "module": self.module.state_dict(),
             "best": self._best,
             "optimiser": self._optimiser.state_dict()["state"],
+            "unsaved": [held.tensor for held in self.module._unsaved_state()],
         }
-        replace_file(path, lambda stream: torch.save(state, stream))
+        write_state(path, state)
 
-    def resume(self, path: AnyPath) -> None:
-        state = self.processes.from_leader(_read_state(path) if self.processes.leads else {})
+    def resume(self, path: AnyPath) -> bool:
+        """Take over a run. Tells whether the model that we were given is one that it began with or saved."""
+        state = self.processes.from_leader(read_state(path) if self.processes.leads else {})
         try:
             progress = Progress(**state["progress"])
-            for weights in (state["best"], state["module"]):
+            for weights in (state["best"], state["module"]):  # Loading the best ones only checks their shapes.
                 self.module.load_state_dict(weights)
             self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": state["optimiser"]})
+            for held, values in zip(self.module._unsaved_state(), state.get("unsaved", []), strict=False):
+                held.tensor.copy_(values)
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise InputError(f"{os.fspath(path)} is the state of another model's run") from None
         if (progress.rows, progress.batch) != (self.progress.rows, self.progress.batch):
             was = f"{progress.rows} rows in batches of {progress.batch}"
             raise InputError(f"{os.fspath(path)} is from a run on {was}; resume it with the same data and options")
+        given = self.progress.first_weights
         self.progress, self._best = progress, state["best"]
+        return progress.first_weights in (None, given) or given == self._best_fingerprint()
+
+    def _join_leader(self) -> None:
+        """Each machine has read its own copy of the model, and only the leader's counts."""
+        tensors = [*self.module.parameters(), *self.module.buffers()]
+        shapes = [(tuple(tensor.shape), str(tensor.dtype), tensor.requires_grad) for tensor in tensors]
+        if not self.processes.all_agree_on((shapes, len(self.rows), len(self.held_out))):
+            raise InputError("the processes have different layers or numbers of rows; give each machine the same files")
+        self.processes.copy_from_leader(tensor for tensor in tensors if tensor.numel())
+
+    def _best_fingerprint(self) -> str:
+        return fingerprint(self._best[name] for name, _ in self.module.named_parameters())
+
+    @contextmanager
+    def _best_weights(self) -> Iterator[None]:
+        """Put the best weights into the module for a while."""
+        now = copy.deepcopy(self.module.state_dict())
+        self.module.load_state_dict(self._best)
+        try:
+            yield
+        finally:
+            self.module.load_state_dict(now)
 
     def _unfrozen(self, net: CNet) -> list[Tensor]:
-        for index in (index for index in range(len(net.layers)) if is_frozen(net, index)):
-            inside = (name for name, _ in self.module.get_submodule(str(index)).named_parameters(str(index)))
-            for name in ({*inside} - {f"{index}.Weights"}) | set(learnt_by(net, index)):
-                self.module.get_parameter(name).requires_grad_(False)
+        parameters = dict(self.module.named_parameters())
+        for index in range(len(net.layers)):
+            if is_frozen(net, index):
+                # A layer's own Weights lead out of it, so it is the next layer that learns them.
+                inside = {name for name in parameters if name.startswith(f"{index}.")} - {f"{index}.Weights"}
+                for name in parameters.keys() & (inside | {held.name for held in learnt_by(net, index)}):
+                    parameters[name].requires_grad_(False)
         if not (learners := [parameter for parameter in self.module.parameters() if parameter.requires_grad]):
             raise InputError("the model has no weights that could learn")
         return [*learners]
 
-    def _step(self, wants_to_stop: bool) -> tuple[float, bool]:
-        """The batch's error, and whether any process wants to stop."""
+    def _batch(self) -> np.ndarray:
+        """The rows of the present step."""
         progress = self.progress
         epoch, number = divmod(progress.step, self.steps_an_epoch)
-        if self._order[0] != epoch:
-            self._order = epoch, np.random.default_rng([progress.seed, epoch]).permutation(self.rows)
-        batch = self._order[1][number * progress.batch :][: progress.batch]
+        if epoch != self._ordered_epoch:
+            random = np.random.default_rng([progress.seed, epoch])
+            if self.module._remembers_inputs():
+                # The rows stay in order of time. Only the start varies, so that those which fill no batch get a turn.
+                self._order = self.rows[random.integers(len(self.rows) % progress.batch + 1) :]
+            else:
+                self._order = random.permutation(self.rows)
+            self._ordered_epoch = epoch
+        return self._order[number * progress.batch :][: progress.batch]
+
+    def _step(self, wants_to_stop: bool) -> tuple[float, bool]:
+        """The batch's error, and whether any process wants to stop."""
+        progress, batch = self.progress, self._batch()
         torch.manual_seed(progress.seed + 7919 * progress.step)
         self.module.train()._distributed = self.processes.size > 1
         self._optimiser.zero_grad()
@@ -173,15 +217,21 @@ class Fitting:
         if not math.isfinite(error + length):
             raise NonFiniteError(f"{self._culprit(outputs)} is not finite; scale the inputs, or lower --lr")
         progress.step += 1
-        rate = self.settings.lr * min(progress.step / WARM_UP, 1) / 2**progress.halvings
+        rate = self.settings.lr * min(progress.step / WARM_UP, 1) * 0.5**progress.halvings
         self._optimiser.param_groups[0]["lr"] = rate
         self._optimiser.step()
         return error, stops > 0
 
-    def _error(self, indices: np.ndarray) -> tuple[Tensor, list[Tensor]]:
-        """The mean squared error over these rows, and each layer's output."""
+    def _end_epoch(self, improved: bool) -> None:
+        progress = self.progress
+        progress.stale_epochs = 0 if improved else progress.stale_epochs + 1
+        if not improved and progress.stale_epochs % HALVE_AFTER == 0:
+            progress.halvings += 1
+
+    def _error(self, indices: np.ndarray, layers: slice = slice(None)) -> tuple[Tensor, list[Tensor]]:
+        """The mean squared error over these rows, and the outputs of these layers."""
         x, y, second = self.samples.rows(indices)
-        outputs = list(self.module._outputs(x, second, self.samples.window, self.samples.tem))
+        outputs = self.module._outputs(x, second, self.samples.window, self.samples.tem, layers)
         return (outputs[-1] - torch.as_tensor(y).to(outputs[-1])).square().mean(), outputs
 
     def _culprit(self, outputs: list[Tensor]) -> str:
@@ -194,7 +244,7 @@ class Fitting:
         """Keep the weights if they are the best so far. With no rows held out, the newest count as best."""
         progress, error = self.progress, training_error
         if len(self.held_out):
-            error = self.processes.from_leader(self._validate())
+            error, _ = self._validate()
             monitor.record({"held-out error": error})
             if not error < progress.best_error:
                 return False
@@ -203,24 +253,26 @@ class Fitting:
         return True
 
     @torch.no_grad()
-    def _validate(self) -> float:
-        """As an expert's Test would run the saved file: in order of time, and with the statistics moving on."""
+    def _validate(self, is_late: Callable[[], bool] = lambda: False) -> tuple[float, int]:
+        """The held-out error, and of how many rows it is.
+
+        They are run as an expert's Test would run the saved file: in order of time, and with the statistics moving on.
+        """
         statistics = [buffer.clone() for buffer in self.module.buffers()]
+        for held in self.module._unsaved_state():
+            held.restart()
         torch.manual_seed(0)
         self.module.eval()._distributed = False
-        batches = np.array_split(self.held_out, -(-len(self.held_out) // max(self.progress.batch, 32)))
-        total = sum(self._error(batch)[0].double() * len(batch) for batch in batches)
+        batches = math.ceil(len(self.held_out) / max(self.progress.batch, FEWEST_A_BATCH))
+        total, done = torch.zeros((), dtype=torch.float64, device=self.processes.device), 0
+        with progress_bar(len(self.held_out), "held-out rows") as bar:
+            for batch in np.array_split(self.held_out, batches):
+                total += self._error(batch, layers=slice(-1, None))[0].double() * len(batch)
+                done += len(batch)
+                if self.processes.leads:
+                    bar.update(len(batch))
+                if done >= FEWEST_HELD_OUT and is_late():
+                    break
         for buffer, values in zip(self.module.buffers(), statistics, strict=True):
             buffer.copy_(values)
-        return float(total) / len(self.held_out)
-
-
-def _read_state(path: AnyPath) -> dict[str, Any]:
-    with open_to_read(path) as stream:
-        try:
-            state = torch.load(stream, map_location="cpu", weights_only=True)
-        except Exception:  # its unpickler lets through whatever a damaged file makes it raise
-            state = None
-    if not isinstance(state, dict) or state.get("format") != STATE_FORMAT:
-        raise FormatError(f"{os.fspath(path)} is damaged, or was not written by `fit`; run without --resume")
-    return state
+        return self.processes.from_leader((float(total) / done, done))

@@ -46,6 +46,10 @@ class Held:
         """The whole buffer."""
         return nn.functional.pad(self.tensor, (self.skipped, 0)) if self.skipped else self.tensor
 
+    def restart(self) -> None:
+        """Go back to the values that the buffer had after Load."""
+        self.tensor.copy_(tensor_of(self.storage)[self.skipped :])
+
     def store(self, saved: dict[str, CBufferFloat]) -> bool:
         """Write the values that are no longer the file's into a network's buffers. Tells whether there were any."""
         before = self.storage.on_host()[self.skipped :]

@@ -18,7 +18,7 @@ from neuronet.torch.analysis import Analysis
 from neuronet.torch.buffers import Memory, Task
 from neuronet.torch.forward import ForwardPass
 from neuronet.torch.recording import Draw, RecordedNet
-from neuronet.torch.tensors import Tensors, saved_buffers
+from neuronet.torch.tensors import Held, Tensors, saved_buffers
 
 
 def to_module(path_or_net: AnyPath | CNet, release: Release | None = None, *, seed: int | None = None) -> "Twin":
@@ -149,10 +149,10 @@ class Twin(nn.Module):
         state = (self._passes[True].state | self._passes[False].state) - statistics
         return any(storage.dtype.kind == "f" for storage in state)
 
-    def _unsaved_state(self) -> list[Tensor]:
+    def _unsaved_state(self) -> list[Held]:
         """State that no .nnw holds, and so is not in the state_dict. MetaTrader starts it anew at each Load."""
         changing = (self._tensors.held[storage] for storage in self._changing)
-        return [held.tensor for held in changing if not held.saved_as]
+        return [held for held in changing if not held.saved_as]
 
     def _rows(self, values: Any, name: str, width: int, exact: bool) -> Tensor:
         shape = None if values is None else tuple(values.shape)

@@ -29,8 +29,9 @@ def SoftMax_FeedForward(task: Task, in_: Buffer, out: Buffer, width: int) -> Non
 
 
 def CountBatch(task: Task, count: Buffer, size: int) -> None:
-    earlier_rows = task.own_rows(task.arange(task.all_rows_count))
-    count.write((count.carried() + earlier_rows[:, None]).clamp(max=size) + 1)
+    if not task.frozen:
+        earlier_rows = task.own_rows(task.arange(task.all_rows_count))
+        count.write((count.carried() + earlier_rows[:, None]).clamp(max=size) + 1)
 
 
 def BatchFeedForward(

@@ -1,0 +1,55 @@
+"""OUT.fit, from which an interrupted `fit` goes on."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from neuronet.errors import FormatError
+from neuronet.format.files import AnyPath, open_to_read, replace_file
+
+STATE_FORMAT = 1
+
+
+@dataclass
+class Progress:
+    """All that a run has come to, besides its tensors. The files of 0.1.0 lack the last two fields."""
+
+    seed: int
+    rows: int
+    batch: int
+    step: int = 0
+    halvings: int = 0
+    stale_epochs: int = 0
+    first_error: float = math.inf
+    best_error: float = math.inf
+    best_step: int = 0
+    measured_rows: int | None = None  # how many of the held-out rows those errors are of; None for all
+    first_weights: str | None = None  # the fingerprint of the model that the run began with
+
+
+def write_state(path: AnyPath, state: dict[str, Any]) -> None:
+    replace_file(path, lambda stream: torch.save({"format": STATE_FORMAT} | state, stream))
+
+
+def read_state(path: AnyPath) -> dict[str, Any]:
+    with open_to_read(path) as stream:
+        try:
+            state = torch.load(stream, map_location="cpu", weights_only=True)
+        except Exception:  # torch's unpickler lets through whatever a damaged file makes it raise
+            state = None
+    if not isinstance(state, dict) or state.get("format") != STATE_FORMAT:
+        raise FormatError(f"{os.fspath(path)} is damaged, or was not written by `fit`; run without --resume")
+    return state
+
+
+def fingerprint(weights: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256()
+    for tensor in weights:
+        digest.update(tensor.detach().cpu().numpy())
+    return digest.hexdigest()
