@@ -1,18 +1,22 @@
 """`fit` and `export`."""
 
+import os
+import shutil
+import signal
+import socket
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from cases import CASES, Case, assert_close
+from cases import CASES, FIXTURES, Case, assert_close
 from models import create, dense, layer, load
 
 from neuronet.training.log import read_log
 from neuronet.training.predict import held_out_error
 from neuronet.training.samples import samples_for
 
-pytest.importorskip("torch")
+torch = pytest.importorskip("torch")
 
 FIT = ["--seed", "1", "--device", "cpu", "--release", "2024-05"]
 
@@ -55,6 +59,20 @@ def test_the_best_weights_are_saved_and_the_engine_finds_their_error(neuronet, b
     assert (tmp_path / "m.nnw.bak").exists()
 
 
+@pytest.fixture
+def remembering_model(tmp_path):
+    """The Conformer's keys are 4 long and it has 6 neurons, so it hands two outputs on from each input to the next."""
+    conformer = layer("ConformerOCL", 3, window=2, window_out=4, step=1, layers=1)
+    create(dense(4), dense(6, "TANH"), conformer, dense(2), path=tmp_path / "remembers.nnw")
+    return tmp_path / "remembers.nnw"
+
+
+def assert_same_tensors(got, wanted, share=1e-4):
+    got, wanted = load(got).tensors(), load(wanted).tensors()
+    for name in wanted:
+        assert_close(got[name], wanted[name], share, name=name)
+
+
 def test_a_resumed_run_ends_where_an_unbroken_one_does(neuronet, refused, model, linear_data, tmp_path):
     neuronet("fit", model, linear_data, "-o", "whole.nnw", "--epochs", 4, *FIT)
     neuronet("fit", model, linear_data, "--epochs", 2, *FIT)
@@ -66,17 +84,155 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(neuronet, refused, model,
     assert "is damaged" in refused("fit", model, linear_data, "--resume", *FIT)
 
 
-def test_two_processes_train_as_one_does(neuronet, model, linear_data, tmp_path):
-    neuronet("fit", model, linear_data, "-o", "one.nnw", "--epochs", 3, *FIT)
+def test_a_run_of_the_first_release_resumes_to_the_weights_that_it_would_have_reached(neuronet, refused, tmp_path):
+    shutil.copytree(FIXTURES / "fit-0.1.0", tmp_path, dirs_exist_ok=True)
+    options = "data.npz", "--resume", "--epochs", 4, "--batch", 8, "--lr", 0.01, *FIT
+    shutil.copyfile("m.nnw.fit", "after-4-epochs.nnw.fit")
+    assert "would discard" in refused("fit", "after-4-epochs.nnw", *options)
+    neuronet("fit", "m.nnw", *options)
+    assert_same_tensors("m.nnw", "after-4-epochs.nnw", 1e-3)
+
+
+@pytest.mark.parametrize("trained_since", ["m.nnw", "out.nnw"])
+def test_resume_does_not_discard_later_training(trained_since, neuronet, refused, model, linear_data, tmp_path):
+    run = "fit", "m.nnw", linear_data, "-o", "out.nnw", *FIT
+    neuronet(*run, "--epochs", 1)
+    neuronet(*run, "--epochs", 2, "--resume")
+    shutil.copyfile("out.nnw", "second-epoch.nnw")
+    neuronet("fit", trained_since, linear_data, "-o", "more.nnw", "--epochs", 1, "--holdout", 0, *FIT)
+    shutil.copyfile("more.nnw", trained_since)
+    before = (tmp_path / "out.nnw").read_bytes()
+    assert f"{trained_since} has been trained or changed since out.nnw.fit" in refused(*run, "--epochs", 2, "--resume")
+    assert (tmp_path / "out.nnw").read_bytes() == before
+    neuronet(*run, "--epochs", 2, "--resume", "--force")
+    assert_same_tensors("out.nnw", "second-epoch.nnw", 0)
+
+
+@pytest.mark.parametrize("kind", ["model", "remembering_model"])
+def test_two_processes_train_as_one_does(kind, request, neuronet, linear_data, tmp_path):
+    model, options = request.getfixturevalue(kind), [linear_data, "--epochs", "2", *FIT]
+    neuronet("fit", model, *options, "-o", "one.nnw")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"]
     torchrun += ["--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command = [*torchrun, "-m", "neuronet", "fit", model, linear_data, "-o", "two.nnw", "--epochs", "3", *FIT]
+    command = [*torchrun, "-m", "neuronet", "fit", model, *options, "-o", "two.nnw"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0 and done.stdout.count("on cpu x 2") == 1, done.stderr
-    one, two = load("one.nnw").tensors(), load("two.nnw").tensors()
-    for name in one:
-        assert_close(two[name], one[name], name=name)
-    assert (one["0.Weights"] != load(model).tensors()["0.Weights"]).all()
+    assert_same_tensors("two.nnw", "one.nnw")
+    assert (load("one.nnw").tensors()["0.Weights"] != load(model).tensors()["0.Weights"]).all()
+
+
+def fit_in_two_processes(models, *options):
+    """Started by hand, as on two machines. Gives each one's status and messages."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "neuronet", "fit", model, *options],
+            env=os.environ | meeting | {"RANK": str(rank)},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        for rank, model in enumerate(models)
+    ]
+    try:
+        return [(process.communicate(timeout=120)[1], process.returncode) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def test_every_process_starts_from_the_leaders_weights(neuronet, linear_data):
+    for name, hidden, seed in (("leader.nnw", 8, 1), ("stale.nnw", 8, 2), ("other.nnw", 9, 1)):
+        create(dense(4), dense(hidden, "TANH"), dense(2), seed=seed, path=name)
+    options = linear_data, "--epochs", "2", *FIT
+    neuronet("fit", "leader.nnw", *options, "-o", "one.nnw")
+    for messages, status in fit_in_two_processes(["leader.nnw", "stale.nnw"], *options, "-o", "two.nnw"):
+        assert status == 0, messages
+    assert_same_tensors("two.nnw", "one.nnw")
+    for messages, status in fit_in_two_processes(["leader.nnw", "other.nnw"], *options, "-o", "never.nnw"):
+        assert status == 2 and "give each machine the same files" in messages
+
+
+def test_libuv_is_off_when_processes_meet_on_windows(monkeypatch):
+    from neuronet.torch import processes
+
+    def meet(backend):
+        raise ConnectionError(f"USE_LIBUV={os.environ.get('USE_LIBUV')}")
+
+    monkeypatch.setattr(os, "environ", {"WORLD_SIZE": "2"})
+    monkeypatch.setattr(processes.distributed, "init_process_group", meet)
+    monkeypatch.setattr(sys, "platform", "win32")
+    with pytest.raises(ConnectionError, match="USE_LIBUV=0"), processes.joined("cpu"):
+        pass
+
+
+@pytest.mark.parametrize(("kind", "in_order"), [("model", False), ("remembering_model", True)])
+def test_only_a_model_that_remembers_gets_its_rows_in_order(
+    kind, in_order, request, neuronet, linear_data, monkeypatch
+):
+    from neuronet.torch.fit import Fitting
+
+    batches, next_batch = [], Fitting._batch
+    monkeypatch.setattr(Fitting, "_batch", lambda fitting: batches.append(next_batch(fitting)) or batches[-1])
+    neuronet("fit", request.getfixturevalue(kind), linear_data, "--epochs", 1, *FIT)
+    assert len(batches) == 11 and (np.diff(np.concatenate(batches)) == 1).all() == in_order
+
+
+def test_seconds_bound_the_held_out_passes(neuronet, model, linear_data, monkeypatch):
+    def saved_error(rows):
+        net = load(model)
+        return held_out_error(net, samples_for(net, linear_data), np.arange(200, 200 + rows))
+
+    create(dense(4), dense(2), path=model)
+    monkeypatch.setattr("neuronet.cli.fit.SHORTEST_HELD_OUT", 0)
+    run = "fit", model, linear_data, "--holdout", 0.5, *FIT
+    done = neuronet(*run, "--seconds", 0)
+    assert "measured on the first 87 of its rows" in done.err
+    assert float(done.out.partition("before, ")[2].split()[0]) == pytest.approx(saved_error(87), rel=1e-4)
+    start = saved_error(200)
+    done = neuronet(*run, "--epochs", 1, "--resume")
+    assert float(done.out.partition("squared error: ")[2].split()[0]) == pytest.approx(start, rel=1e-4)
+
+
+def test_a_signal_makes_fit_save_a_run_that_can_be_resumed(neuronet, model, linear_data, monkeypatch):
+    from neuronet.torch.fit import Fitting
+
+    neuronet("fit", model, linear_data, "-o", "whole.nnw", "--epochs", 2, *FIT)
+    step = Fitting._step
+
+    def told_to_end(fitting, stops):
+        if fitting.progress.step == 14:
+            signal.raise_signal(signal.SIGTERM)
+        return step(fitting, stops)
+
+    monkeypatch.setattr(Fitting, "_step", told_to_end)
+    assert "of 1.45" in neuronet("fit", model, linear_data, "--epochs", 2, *FIT, status=130).out
+    neuronet("fit", model, linear_data, "--epochs", 2, "--resume", *FIT)
+    resumed, whole = (torch.load(name)["module"] for name in ("m.nnw.fit", "whole.nnw.fit"))
+    assert all(torch.equal(resumed[name], whole[name]) for name in whole)
+
+
+def test_fit_replaces_no_other_kind_of_file_and_outlives_a_state_that_is_held_open(
+    neuronet, refused, model, linear_data, tmp_path, monkeypatch
+):
+    run = "fit", model, linear_data, "--epochs", 1, *FIT
+    for name in ("notes.txt", "out.nnw.fit"):
+        (tmp_path / name).write_text("my notes")
+        assert "--force" in refused(*run, "-o", name.removesuffix(".fit"))
+        assert (tmp_path / name).read_text() == "my notes"
+
+    def held_open(path, write):
+        raise PermissionError(13, "another program holds it open", str(path))
+
+    monkeypatch.setattr("neuronet.torch.fit_state.replace_file", held_open)
+    assert "out.nnw.fit: another program" in neuronet(*run, "-o", "out.nnw", "--force").err
+    assert (load("out.nnw").tensors()["0.Weights"] != load(model).tensors()["0.Weights"]).all()
+
+
+def test_huge_options_do_no_harm(neuronet, model, linear_data):
+    huge = [word for option in ("--epochs", "--batch", "--patience") for word in (option, 10**18)]
+    assert "epoch" in neuronet("fit", model, linear_data, *huge, "--seconds", 0, *FIT).out
 
 
 def test_fit_leaves_frozen_layers_alone_and_warns_of_the_clamp(neuronet, model, linear_data):
@@ -168,7 +324,28 @@ def test_export_allows_a_gap_past_its_tolerance_only_if_rounding_explains_it(neu
     assert [path.name for path in tmp_path.glob("*.onnx")] == ["kept.onnx"]
 
 
-def test_export_does_not_overwrite_a_data_set(refused, model, linear_data):
-    before = linear_data.read_bytes()
+def test_export_replaces_only_its_own_files(neuronet, refused, model, linear_data, tmp_path):
+    shutil.copyfile(model, "model.onnx")
+    (tmp_path / "foreign.onnx").write_bytes(b"\x08\x08\x12\x07tf2onnx")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     assert "is not an export" in refused("export", model, "-o", linear_data.with_suffix(".onnx"))
-    assert linear_data.read_bytes() == before
+    assert "is not an export" in refused("export", model, "-o", "foreign.onnx")
+    assert "is an input" in refused("export", "model.onnx", "-o", "model.onnx")
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    neuronet("export", model, "-o", "foreign.onnx", "--force")
+    assert "VAE layer gives its means" in neuronet("export", model, "-o", "foreign.onnx").err
+
+
+def test_export_warns_of_a_graph_too_large_to_embed_and_of_frozen_memory(neuronet, remembering_model, monkeypatch):
+    warnings = neuronet("export", remembering_model, "-o", "m.onnx").err
+    assert "remembers earlier inputs" in warnings and "#resource" not in warnings
+    monkeypatch.setattr("neuronet.cli.fit.LARGEST_RESOURCE", os.path.getsize("m.onnx") - 1)
+    assert "at most 1 GB with #resource" in neuronet("export", remembering_model, "-o", "m.onnx").err
+
+
+@pytest.mark.parametrize("command", [("fit", "--epochs", 1), ("export", "-o", "m.onnx")], ids=lambda words: words[0])
+def test_a_size_that_fits_two_readings_needs_features(command, neuronet, refused, bars_file):
+    create(dense(36), dense(72), path="m.nnw")
+    name, *options = command
+    assert "--features" in refused(name, "m.nnw", bars_file, *options)
+    neuronet(name, "m.nnw", bars_file, *options, "--features", 9)

@@ -1,6 +1,7 @@
 """The PyTorch twin against the OpenCL engine."""
 
 import copy
+import json
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ from neuronet.torch import to_module  # noqa: E402
 from neuronet.torch.arithmetic import activate, carry  # noqa: E402
 
 every_case = pytest.mark.parametrize("case", CASES, ids=repr)
+FIRST_NAMES = json.loads((FIXTURES / "fit-0.1.0" / "names.json").read_text())
 
 
 def run(module, case, rows):
@@ -42,6 +44,19 @@ def test_twin_agrees_with_the_engine_over_a_sequence(case, training):
 
 
 @every_case
+def test_twin_predicts_what_the_original_did(case):
+    module = to_module(case.start, case.release, seed=case.spec["seed"]).eval()
+    assert_close(run(module, case, slice(5)).detach(), case.data["predicted"])
+
+
+@pytest.mark.parametrize("name", FIRST_NAMES)
+def test_tensors_keep_the_names_and_order_of_the_first_release(name):
+    module, then = to_module(Case(name).start), FIRST_NAMES[name]
+    assert list(module.state_dict()) == then["state_dict"].split()
+    assert list(dict(module.named_parameters())) == then["parameters"].split()
+
+
+@every_case
 @pytest.mark.parametrize("name", ["created.nnw", "start.nnw"])
 def test_there_and_back_gives_the_same_bytes(case, name, tmp_path):
     assert saved(to_module(case.folder / name).to_net(), tmp_path) == (case.folder / name).read_bytes()
@@ -56,7 +71,8 @@ def test_a_trained_twin_behaves_in_the_engine_as_it_did_in_a_batch(case, tmp_pat
     net.TrainMode(False)
     module.eval().mean_only = True
     for layer in net.layers:
-        layer.mean_only = True
+        for inner in layer.walk():
+            inner.mean_only = True
     assert_close(run(module, case, slice(5)).detach(), [case.forward(net, step) for step in range(5)])
 
 

@@ -1,9 +1,9 @@
 """What a recorded pass reads and writes, and from that, which buffers are state between passes."""
 
+import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -14,120 +14,132 @@ from neuronet.release import Release
 from neuronet.torch.buffers import BatchOptions, Buffer, Task
 from neuronet.torch.recording import Call, Recording
 
-Places = slice | np.ndarray  # within a buffer
+Way = Literal["read", "common", "carried", "write"]  # as Buffer's methods are named
 
 
-@dataclass(eq=False)
+class Use(NamedTuple):
+    way: Way
+    storage: Storage
+    places: slice | np.ndarray
+
+
 class Step:
-    """A call, with the buffers that its function uses in each of the ways that `Buffer` offers."""
+    """A call, with the buffers that its function uses in each way."""
 
-    call: Call
-    buffers: list[Storage] = field(default_factory=list)  # all that it uses, in order
-    read: set[Storage] = field(default_factory=set)
-    common: set[Storage] = field(default_factory=set)
-    carried: set[Storage] = field(default_factory=set)
-    written: set[Storage] = field(default_factory=set)
-
-    def call_with(self, task: Task, handle: Callable[[Storage, Task], Buffer] = Buffer) -> None:
-        arguments: list[Any] = []
-        for item in self.call.arguments:
-            if isinstance(item, Storage):
-                arguments.append(handle(item, task))
-            elif isinstance(item, tuple):
-                arguments.append(BatchOptions(*(handle(column, task) for column in item)))
-            else:
-                arguments.append(item)
-        task.items = self.call.items
-        self.call.function(task, *arguments)
+    def __init__(self, call: Call, uses: list[Use]) -> None:
+        self.call = call
+        self.buffers = list(dict.fromkeys(use.storage for use in uses))
+        self.read, self.common, self.carried, self.written = (
+            {use.storage for use in uses if use.way == way} for way in ("read", "common", "carried", "write")
+        )
 
 
 class Analysis:
-    """Calls each function once on a row of zeros, with buffers that only note which of their places are used."""
+    """The steps of a pass, and every use of each buffer, in order."""
 
-    def __init__(self, recording: Recording, columns: dict[Storage, tuple[Storage, ...]], release: Release) -> None:
-        """`columns` has the four buffers that stand for each BatchOptions."""
-        self._uses: dict[Storage, list[tuple[bool, Places]]] = defaultdict(list)  # in order; True for a write
+    def __init__(self, recording: Recording, prober: "Prober") -> None:
+        self._uses: dict[Storage, list[Use]] = defaultdict(list)
         for storage in (*recording.inputs, *(draw.storage for draw in recording.draws)):
-            self._uses[storage].append((True, slice(None)))
-        like = torch.zeros(0, dtype=getattr(torch, np.dtype(release.layout.real).name))
+            self._uses[storage].append(Use("write", storage, slice(None)))
         self.steps: list[Step] = []
-        for call in recording.calls:
-            arguments = tuple(columns.get(item, item) if isinstance(item, Storage) else item for item in call.arguments)
-            self.steps.append(Step(call._replace(arguments=arguments)))
-            self.steps[-1].call_with(Task(release, {}, like), lambda storage, task: _Probe(storage, task, self))
+        for call in map(prober.with_columns, recording.calls):
+            uses = prober.uses(call)
+            self.steps.append(Step(call, uses))
+            for use in uses:
+                self._uses[use.storage].append(use)
         self.written = {storage for step in self.steps for storage in step.written}
 
-    def inherited(self) -> list[Storage]:
-        """The buffers from which the pass reads values that it has not written: weights, constants and state."""
-        return [storage for storage in self._uses if self._reads_old_values(storage)]
+        # The buffers from which the pass reads values that it has not written: weights, constants and state.
+        self.inherited: list[Storage] = []
+        # Of those, the ones in which it reads what the pass before it has written.
+        self.state: set[Storage] = set()
+        for storage, uses in self._uses.items():
+            self._classify(storage, uses)
 
-    def state(self) -> set[Storage]:
-        """The buffers in which a pass reads what the pass before it has written."""
-        return {
-            storage
-            for storage in self.written
-            if (self._old_places(storage) & _mask(storage, self._places_written(storage))).any()
-        }
-
-    def note(self, storage: Storage, places: Places, is_write: bool) -> None:
-        if isinstance(places, slice) and not 0 <= places.start <= places.stop <= storage.size:
-            name = self.steps[-1].call.function.__name__
-            raise IndexError(f"{name} reaches from {places.start} to {places.stop} in a buffer of {storage.size}")
-        self._uses[storage].append((is_write, places))
-        self.steps[-1].buffers.append(storage)
-
-    def _reads_old_values(self, storage: Storage) -> bool:
-        is_write, _ = self._uses[storage][0]
-        return not is_write or bool(self._old_places(storage).any())
-
-    def _old_places(self, storage: Storage) -> np.ndarray:
-        """Where the buffer is read before it is written."""
-        old, written = np.zeros((2, storage.size), bool)
-        for is_write, places in self._uses[storage]:
-            if is_write:
-                written[places] = True
+    def _classify(self, storage: Storage, uses: list[Use]) -> None:
+        if all(use.way != "write" for use in uses):
+            self.inherited.append(storage)
+            return
+        read_first, written = np.zeros((2, storage.size), bool)
+        for use in uses:
+            if use.way == "write":
+                written[use.places] = True
             else:
-                old[places] |= ~written[places]
-        return old
+                read_first[use.places] |= ~written[use.places]
+        if read_first.any():
+            self.inherited.append(storage)
+        if (read_first & written).any():
+            self.state.add(storage)
 
-    def _places_written(self, storage: Storage) -> list[Places]:
-        return [places for is_write, places in self._uses[storage] if is_write]
+
+class Prober:
+    """Finds what a call reads and writes, by running its function on a row of zeros."""
+
+    def __init__(self, release: Release, columns: dict[Storage, tuple[Storage, ...]]) -> None:
+        """`columns` has the four buffers that stand for each BatchOptions."""
+        self._release, self._columns = release, columns
+        self._like = torch.zeros(0, dtype=getattr(torch, np.dtype(release.layout.real).name))
+        self._known: dict[tuple[Any, ...], tuple[list[Storage], list[Use]]] = {}
+
+    def with_columns(self, call: Call) -> Call:
+        return call._replace(arguments=tuple(self._columns.get(item, item) for item in call.arguments))
+
+    def uses(self, call: Call) -> list[Use]:
+        """Calls that differ only in which buffers they name use them alike, so only the first of them is run."""
+        storages = _storages(call.arguments)
+        sizes = [(storages.index(storage), storage.size) for storage in storages]
+        numbers = [item for item in call.arguments if not isinstance(item, Storage | tuple)]
+        key = (call.function, call.items, *sizes, *numbers)
+        if key not in self._known:
+            self._known[key] = storages, []
+            run(call, Task(self._release, {}, self._like), functools.partial(_Probe, uses=self._known[key][1]))
+        probed, uses = self._known[key]
+        ours = dict(zip(probed, storages, strict=True))
+        return [use._replace(storage=ours[use.storage]) for use in uses]
+
+
+def run(call: Call, task: Task, handle: Callable[[Storage, Task], Buffer] = Buffer) -> None:
+    """Call a kernel's function, with a handle for each of its buffers."""
+    arguments: list[Any] = []
+    for item in call.arguments:
+        if isinstance(item, Storage):
+            arguments.append(handle(item, task))
+        elif isinstance(item, tuple):
+            arguments.append(BatchOptions(*(handle(column, task) for column in item)))
+        else:
+            arguments.append(item)
+    task.items = call.items
+    call.function(task, *arguments)
 
 
 class _Probe(Buffer):
-    """A buffer of zeros that tells the analysis how it is used."""
+    """A buffer of zeros that notes how it is used."""
 
-    def __init__(self, storage: Storage, task: Task, analysis: Analysis) -> None:
+    def __init__(self, storage: Storage, task: Task, uses: list[Use]) -> None:
         super().__init__(storage, task)
-        self._analysis, self._step = analysis, analysis.steps[-1]
-
-    def read(self, *shape: int, start: int = 0) -> Tensor:
-        self._step.read.add(self._storage)
-        return super().read(*shape, start=start)
-
-    def common(self, *shape: int, start: int = 0) -> Tensor:
-        self._step.common.add(self._storage)
-        return super().common(*shape, start=start)
-
-    def carried(self) -> Tensor:
-        self._step.carried.add(self._storage)
-        return super().carried()
+        self._uses = uses
 
     def write(self, values: Tensor, start: int = 0) -> None:
-        self._step.written.add(self._storage)
-        self._analysis.note(self._storage, slice(start, start + values.numel()), is_write=True)
+        self._note("write", start, values.numel())
 
     def write_at(self, indices: Tensor, values: Tensor) -> None:
-        self._step.written.add(self._storage)
-        self._analysis.note(self._storage, indices.flatten().numpy(), is_write=True)
+        self._uses.append(Use("write", self._storage, indices.flatten().numpy()))
 
-    def _stretch(self, start: int, count: int) -> Tensor:
-        self._analysis.note(self._storage, slice(start, start + count), is_write=False)
+    def _stretch(self, way: Any, start: int, count: int) -> Tensor:
+        self._note(way, start, count)
         return self._task.like.new_zeros(count, dtype=None if self._storage.dtype.kind == "f" else torch.int64)
 
+    def _note(self, way: Way, start: int, count: int) -> None:
+        if not 0 <= start <= start + count <= self.size:
+            raise IndexError(f"a torch function reaches from {start} to {start + count} in a buffer of {self.size}")
+        self._uses.append(Use(way, self._storage, slice(start, start + count)))
 
-def _mask(storage: Storage, all_places: Iterable[Places]) -> np.ndarray:
-    mask = np.zeros(storage.size, bool)
-    for places in all_places:
-        mask[places] = True
-    return mask
+
+def _storages(arguments: tuple[Any, ...]) -> list[Storage]:
+    storages = []
+    for item in arguments:
+        if isinstance(item, Storage):
+            storages.append(item)
+        elif isinstance(item, tuple):
+            storages.extend(item)
+    return storages

@@ -64,7 +64,7 @@ class Buffer:
     def read(self, *shape: int, start: int = 0) -> Tensor:
         """As many values from `start` on as fill `shape`, as (rows, *shape). Without a shape, all of them."""
         shape = shape or (self.size - start,)
-        values, rows = self._stretch(start, math.prod(shape)), self._task.rows
+        values, rows = self._stretch("read", start, math.prod(shape)), self._task.rows
         if values.ndim == 1:
             return values.reshape(shape).expand(rows, *shape)
         return values if len(shape) == 1 else values.reshape(rows, *shape)
@@ -72,7 +72,7 @@ class Buffer:
     def common(self, *shape: int, start: int = 0) -> Tensor:
         """Like `read`, without the dimension of rows: for weights. If they do differ, the call runs row by row."""
         shape = shape or (self.size - start,)
-        return self._stretch(start, math.prod(shape)).reshape(shape)
+        return self._stretch("common", start, math.prod(shape)).reshape(shape)
 
     def carried(self) -> Tensor:
         """What the buffer held before the first row, flat.
@@ -80,7 +80,7 @@ class Buffer:
         With this a function takes it upon itself to hand the state from row to row, which is faster than being called
         for each. It then writes what the buffer holds after each row, unless `task.frozen` is set.
         """
-        return self._stretch(0, self.size).flatten()
+        return self._stretch("carried", 0, self.size).flatten()
 
     def write(self, values: Tensor, start: int = 0) -> None:
         """Store (rows, ...) from `start` on, flattened. The rest of the buffer keeps what it held."""
@@ -96,7 +96,8 @@ class Buffer:
         old, values = self._with_old(self._flat(values))
         self._task.memory[self._storage] = old.scatter(-1, indices.flatten().expand_as(values), values)
 
-    def _stretch(self, start: int, count: int) -> Tensor:
+    def _stretch(self, way: str, start: int, count: int) -> Tensor:
+        """Only the analysis, which overrides this, cares in which way the values are read."""
         values = self._task.memory[self._storage]
         return values if count == self.size else values[..., start : start + count]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 
 from neuronet.device.buffer import Storage
-from neuronet.torch.analysis import Analysis, Step
+from neuronet.torch.analysis import Analysis, Step, run
 from neuronet.torch.buffers import Task
 from neuronet.torch.recording import Recording
 
@@ -24,7 +24,7 @@ class ForwardPass:
 
     def __init__(self, recording: Recording, analysis: Analysis) -> None:
         self.inputs, self.draws, self.outputs = recording.inputs, recording.draws, recording.outputs
-        self.inherited, self.written, self.state = analysis.inherited(), analysis.written, analysis.state()
+        self.inherited, self.written, self.state = analysis.inherited, analysis.written, analysis.state
         self._stages = _stages(analysis.steps, self.state)
         self._frozen_stages = _stages(analysis.steps, state=set())
 
@@ -36,16 +36,16 @@ class ForwardPass:
             if stage.state or _has_weights_by_row(stage.steps[0], batch):
                 _run_row_by_row(stage, batch, unwanted)
             else:
-                _run(stage.steps[0], batch)
+                _run_step(stage.steps[0], batch)
             for storage in unwanted:
                 batch.memory.pop(storage, None)
 
 
-def _run(step: Step, batch: Task) -> None:
+def _run_step(step: Step, batch: Task) -> None:
     """A step that reads nothing but weights and constants is computed once, however many rows there are."""
     by_row = bool(step.carried) or any(batch.memory[storage].ndim == 2 for storage in (*step.read, *step.common))
     rows = batch.rows if by_row else 1
-    step.call_with(Task(batch.release, batch.memory, batch.like, 0, rows, by_row, batch.frozen, batch.distributed))
+    run(step.call, Task(batch.release, batch.memory, batch.like, 0, rows, by_row, batch.frozen, batch.distributed))
 
 
 def _has_weights_by_row(step: Step, batch: Task) -> bool:
@@ -68,7 +68,7 @@ def _run_row_by_row(stage: Stage, batch: Task, unwanted: set[Storage]) -> None:
         memory = before | {storage: rows[row] for storage, rows in given.items()} | state
         one_row = replace(batch, memory=memory, rows=1, distributed=False)
         for step in stage.steps:
-            _run(step, one_row)
+            _run_step(step, one_row)
         for storage, rows_so_far in results.items():
             rows_so_far.append(memory[storage])
     for storage, values in results.items():

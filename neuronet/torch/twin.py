@@ -14,7 +14,7 @@ from neuronet.network.net import CNet, positional_term
 from neuronet.network.weights import learnt_by, reset_optimiser
 from neuronet.release import Release
 from neuronet.torch import draws
-from neuronet.torch.analysis import Analysis
+from neuronet.torch.analysis import Analysis, Prober
 from neuronet.torch.buffers import Memory, Task
 from neuronet.torch.forward import ForwardPass
 from neuronet.torch.recording import Draw, RecordedNet
@@ -54,9 +54,9 @@ class Twin(nn.Module):
         recorded = net.copy(seed)
         recordings = {training: recorded.record(training) for training in (True, False)}
         self._open_cl, self._tensors = recorded.OpenCL, Tensors(self, recorded)
+        prober = Prober(net.release, self._tensors.columns)
         self._passes = {
-            training: ForwardPass(recording, Analysis(recording, self._tensors.columns, net.release))
-            for training, recording in recordings.items()
+            training: ForwardPass(recording, Analysis(recording, prober)) for training, recording in recordings.items()
         }
         # What one kind of pass writes, the other may read: some classes compute their constants only in training.
         inherited = [storage for forward in self._passes.values() for storage in forward.inherited]

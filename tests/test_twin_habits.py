@@ -1,0 +1,169 @@
+"""The twin of a class that it has never seen. Each habit here replaces the feedForward of a layer of six neurons."""
+
+import inspect
+
+import numpy as np
+import pytest
+from cases import assert_close
+from models import create, dense, layer
+
+from neuronet import Activation, CNeuronTransposeOCL, InputError
+from neuronet.device import program
+
+torch = pytest.importorskip("torch")
+
+from neuronet.torch import kernels, to_module  # noqa: E402
+from neuronet.torch.export import export  # noqa: E402
+
+X = np.random.default_rng(0).normal(size=(8, 4)).astype(np.float32)
+
+
+def run(self, kernel, items, *arguments):
+    self.OpenCL.Execute(str(self), kernel, items, 1, *arguments)
+
+
+def unsaved(self, name, size, fill=0):
+    """A buffer that no file holds."""
+    return vars(self).setdefault(f"_{name}", self.OpenCL.AddBuffer(size, fill))
+
+
+def adopts_and_changes_in_place(self, prev, second=None):
+    self.Output = prev.getOutput()
+    run(self, "SumMatrix", 4, self.Output, self.Output, self.Output, 1.5)
+
+
+def leaves_a_remainder(self, prev, second=None):
+    run(self, "SumMatrix", 4, prev.getOutput(), prev.getOutput(), self.Output, 1)
+
+
+def adds_a_host_filled_constant(self, prev, second=None):
+    constant = unsaved(self, "constant", 6)
+    constant.AssignArray(np.arange(6))
+    run(self, "SumMatrix", 6, prev.getOutput(), constant, self.Output, 1)
+
+
+def takes_its_input_for_weights(self, prev, second=None):
+    run(self, "FeedForward", 1, prev.getOutput(), prev.getOutput(), self.Output, 2, 2, Activation.TANH)
+
+
+def remembers_its_output(self, prev, second=None):
+    mixed = unsaved(self, "mixed", 6)
+    run(self, "SumMatrix", 6, prev.getOutput(), self.Output, mixed, 0.5)
+    run(self, "SoftMax_FeedForward", 2, mixed, self.Output, 3)
+
+
+def keeps_a_stack(self, prev, second=None):
+    run(self, "ConcatenateBuffers", 6, prev.getOutput(), self.PrevOutput, self.Output, 2)
+    run(self, "Transpose", 6, self.Output, self.PrevOutput, 1, 6)
+
+
+def remembers_outside_the_file(self, prev, second=None):
+    memory = unsaved(self, "memory", 6)
+    run(self, "SumMatrix", 6, prev.getOutput(), memory, memory, 0.5)
+    run(self, "Transpose", 6, memory, self.Output, 2, 3)
+
+
+def computes_a_constant_only_in_training(self, prev, second=None):
+    if self.bTrain:
+        run(self, "Transpose", 6, self.Weights, self.PrevOutput, 2, 3)
+    run(self, "SumMatrix", 6, prev.getOutput(), self.PrevOutput, self.Output, 1)
+
+
+def draws_on_the_host(self, prev, second=None):
+    drawn = unsaved(self, "drawn", 6)
+    self.OpenCL.Receive(str(self), drawn, 6, lambda: self.OpenCL.random.MathRand(6) / 32767)
+    run(self, "SumMatrix", 6, prev.getOutput(), drawn, self.Output, 1)
+
+
+SAVED_MEMORY = [remembers_its_output, keeps_a_stack]
+MEMORY = [*SAVED_MEMORY, remembers_outside_the_file]
+WITHOUT_MEMORY = [
+    adopts_and_changes_in_place,
+    leaves_a_remainder,
+    adds_a_host_filled_constant,
+    takes_its_input_for_weights,
+    computes_a_constant_only_in_training,
+    draws_on_the_host,
+]
+
+
+@pytest.fixture
+def net(habit, monkeypatch):
+    monkeypatch.setattr(CNeuronTransposeOCL, "feedForward", habit)
+    layers = dense(4), dense(6, "TANH"), layer("TransposeOCL", 2, window=3), dense(2)
+    return create(*layers, WeightsMultiplier=1)._copy(seed=3)
+
+
+def engine_outputs(net, rows):
+    outputs = []
+    for row in rows:
+        net.feedForward(row, tem=False)
+        outputs.append(net.getResults())
+    return outputs
+
+
+@pytest.mark.parametrize("habit", MEMORY + WITHOUT_MEMORY)
+def test_batches_give_what_the_engine_gives_row_by_row(habit, net):
+    module = to_module(net, seed=3)
+    assert module._remembers_inputs() == (habit in MEMORY)
+    for rows, training in ((X[:4], True), (X[4:5], True), (X[5:], False)):
+        net.TrainMode(training)
+        outputs = module.train(training)(rows)
+        outputs.sum().backward()
+        assert_close(outputs.detach(), engine_outputs(net, rows))
+
+
+@pytest.mark.parametrize("habit", [*SAVED_MEMORY, computes_a_constant_only_in_training])
+def test_state_goes_back_with_the_model_and_restarts_no_optimiser(net):
+    net.layers[2].t = 7
+    module = to_module(net)
+    module(X[:4])
+    returned = module.to_net()
+    returned.TrainMode(False)
+    assert_close(module.eval()(X[4:]).detach(), engine_outputs(returned, X[4:]))
+    assert returned.layers[2].t == 7
+
+
+@pytest.mark.parametrize("habit", MEMORY)
+def test_the_gradient_reaches_earlier_rows_through_the_state(net):
+    def last_row(x):
+        return to_module(net).double()(x)[-1]
+
+    x = torch.tensor(X[:3], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.grad(last_row(x).sum(), x)[0][0].abs().max() > 1e-4
+    assert torch.autograd.gradcheck(last_row, [x], fast_mode=True)
+
+
+@pytest.mark.parametrize("habit", MEMORY)
+def test_frozen_state_gives_each_row_the_saved_memory(net):
+    module = to_module(net)
+    module.statistics_frozen = True
+    assert_close(module(X[:3]).detach(), [engine_outputs(net._copy(), [row])[0] for row in X[:3]])
+
+
+@pytest.mark.parametrize("habit", MEMORY + WITHOUT_MEMORY)
+def test_each_habit_can_be_exported(habit, net):
+    exported = export(net, {"x": X}, window=1, tem=False)
+    assert exported.runtime_gap < 1e-5 and (exported.freezing_gap > 0) == (habit in MEMORY)
+
+
+@pytest.mark.parametrize("habit", [draws_on_the_host])
+def test_without_a_seed_draws_follow_torchs_generator(net):
+    def outputs(seed):
+        torch.manual_seed(seed)
+        return to_module(net)(X[:1].repeat(2, axis=0))
+
+    assert torch.equal(outputs(1), outputs(1)) and not torch.equal(outputs(1), outputs(2))
+    assert not torch.equal(*outputs(1))
+
+
+def test_a_kernel_without_a_function_is_refused_by_name(monkeypatch):
+    monkeypatch.delitem(kernels.functions(), "Transpose")
+    with pytest.raises(InputError, match=r"layer 1 \(CNeuronTransposeOCL\) has no PyTorch twin.* kernel Transpose "):
+        to_module(create(dense(6), layer("TransposeOCL", 2, window=3)))
+
+
+@pytest.mark.parametrize("name", [name for name in kernels.functions() if not name.startswith("draw_")])
+def test_a_function_has_its_kernels_arguments(name):
+    ours = [argument.removesuffix("_") for argument in inspect.signature(kernels.functions()[name]).parameters]
+    assert ours == ["task", *(parameter.name for parameter in program.kernels()[name].parameters)]
