@@ -18,6 +18,8 @@ from neuronet.training.samples import samples_for
 
 torch = pytest.importorskip("torch")
 
+from neuronet.torch import to_module  # noqa: E402
+
 FIT = ["--seed", "1", "--device", "cpu", "--release", "2024-05"]
 
 
@@ -84,13 +86,19 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(neuronet, refused, model,
     assert "is damaged" in refused("fit", model, linear_data, "--resume", *FIT)
 
 
-def test_a_run_of_the_first_release_resumes_to_the_weights_that_it_would_have_reached(neuronet, refused, tmp_path):
+def test_a_run_of_the_first_release_resumes_to_the_model_that_it_would_have_reached(neuronet, refused, tmp_path):
     shutil.copytree(FIXTURES / "fit-0.1.0", tmp_path, dirs_exist_ok=True)
     options = "data.npz", "--resume", "--epochs", 4, "--batch", 8, "--lr", 0.01, *FIT
     shutil.copyfile("m.nnw.fit", "after-4-epochs.nnw.fit")
     assert "would discard" in refused("fit", "after-4-epochs.nnw", *options)
     neuronet("fit", "m.nnw", *options)
-    assert_same_tensors("m.nnw", "after-4-epochs.nnw", 1e-3)
+    # Outputs are compared, because Adam moves a weight that has no effect by the sign of its gradient's rounding.
+    x = np.load("data.npz")["x"]
+    before, after, wanted = (
+        to_module(path)(x).detach() for path in (FIXTURES / "fit-0.1.0/m.nnw", "m.nnw", "after-4-epochs.nnw")
+    )
+    assert_close(after, wanted, 1e-3)
+    assert (before - wanted).abs().max() > 0.1 * wanted.abs().max()
 
 
 @pytest.mark.parametrize("trained_since", ["m.nnw", "out.nnw"])
@@ -284,8 +292,6 @@ EXPORTED = [case for case in CASES if not any(word in case.name for word in ("st
 def test_an_exported_graph_fits_metatraders_runtime_and_gives_the_frozen_twins_outputs(case, neuronet):
     import onnx
     import onnxruntime
-
-    from neuronet.torch import to_module
 
     window = case.spec["window"] * case.spec["tem"]
     neuronet("export", case.start, "-o", "m.onnx", "--release", case.release.name, "--tem", window)

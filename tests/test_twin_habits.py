@@ -8,7 +8,7 @@ from cases import assert_close
 from models import create, dense, layer
 
 from neuronet import Activation, CNeuronTransposeOCL, InputError
-from neuronet.device import program
+from neuronet.device.kernels import kernels as signatures
 
 torch = pytest.importorskip("torch")
 
@@ -54,13 +54,21 @@ def remembers_its_output(self, prev, second=None):
 
 def keeps_a_stack(self, prev, second=None):
     run(self, "ConcatenateBuffers", 6, prev.getOutput(), self.PrevOutput, self.Output, 2)
-    run(self, "Transpose", 6, self.Output, self.PrevOutput, 1, 6)
+    run(self, "Copy", 6, self.Output, self.PrevOutput)
 
 
 def remembers_outside_the_file(self, prev, second=None):
     memory = unsaved(self, "memory", 6)
     run(self, "SumMatrix", 6, prev.getOutput(), memory, memory, 0.5)
     run(self, "Transpose", 6, memory, self.Output, 2, 3)
+
+
+def swaps_with_its_last_input(self, prev, second=None):
+    run(self, "Fill", 6, self.Output, 0.25)
+    run(self, "Copy", 4, prev.getOutput(), self.Output)
+    run(self, "Swap", 6, self.Output, self.PrevOutput)
+    run(self, "SumMatrix", 6, self.Output, self.PrevOutput, self.Output, 0.5)
+    run(self, "SumMatrix", 6, self.Output, self.PrevOutput, self.PrevOutput, 0.5)
 
 
 def computes_a_constant_only_in_training(self, prev, second=None):
@@ -75,7 +83,7 @@ def draws_on_the_host(self, prev, second=None):
     run(self, "SumMatrix", 6, prev.getOutput(), drawn, self.Output, 1)
 
 
-SAVED_MEMORY = [remembers_its_output, keeps_a_stack]
+SAVED_MEMORY = [remembers_its_output, keeps_a_stack, swaps_with_its_last_input]
 MEMORY = [*SAVED_MEMORY, remembers_outside_the_file]
 WITHOUT_MEMORY = [
     adopts_and_changes_in_place,
@@ -166,4 +174,4 @@ def test_a_kernel_without_a_function_is_refused_by_name(monkeypatch):
 @pytest.mark.parametrize("name", [name for name in kernels.functions() if not name.startswith("draw_")])
 def test_a_function_has_its_kernels_arguments(name):
     ours = [argument.removesuffix("_") for argument in inspect.signature(kernels.functions()[name]).parameters]
-    assert ours == ["task", *(parameter.name for parameter in program.kernels()[name].parameters)]
+    assert ours == ["task", *(parameter.name for parameter in signatures()[name].parameters)]

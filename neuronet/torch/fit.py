@@ -180,7 +180,7 @@ class Fitting:
             if is_frozen(net, index):
                 # A layer's own Weights lead out of it, so it is the next layer that learns them.
                 inside = {name for name in parameters if name.startswith(f"{index}.")} - {f"{index}.Weights"}
-                for name in parameters.keys() & (inside | {held.name for held in learnt_by(net, index)}):
+                for name in parameters.keys() & (inside | set(learnt_by(net, index))):
                     parameters[name].requires_grad_(False)
         if not (learners := [parameter for parameter in self.module.parameters() if parameter.requires_grad]):
             raise InputError("the model has no weights that could learn")

@@ -51,5 +51,5 @@ def read_state(path: AnyPath) -> dict[str, Any]:
 def fingerprint(weights: Iterable[Tensor]) -> str:
     digest = hashlib.sha256()
     for tensor in weights:
-        digest.update(tensor.detach().cpu().numpy())
+        digest.update(tensor.detach().cpu().numpy().data)
     return digest.hexdigest()

@@ -86,7 +86,7 @@ class RecordedNet(CNet):
     def copy(self, seed: int | None) -> "RecordedNet":
         """As it would be after Save and Load. The two share their arrays, which are never changed in place."""
         copy = RecordedNet(self.release, seed)
-        copy._take(self._model(), self.release, "the network")
+        copy._take(self._snapshot(), self.release, "the network")
         return copy
 
     def record(self, training: bool) -> Recording:

@@ -94,9 +94,9 @@ class Tensors:
         self._module(parent, nn.ModuleList).add_module(
             member, Layer(f"{type(neuron).__name__}, {neuron.Neurons()} neurons")
         )
-        for member, buffer in _weights(neuron):
-            if buffer.storage not in self.held:
-                self._hold(buffer.storage, f"{neuron.name}.{member}", self._names[buffer.storage], learnt=True)
+        for member, weights in neuron.trainable().items():
+            if (storage := weights.values.storage) not in self.held:
+                self._hold(storage, f"{neuron.name}.{member}", self._names[storage], learnt=True)
         if isinstance(neuron, CNeuronBatchNormOCL) and neuron.BatchOptions.storage not in self.columns:
             self._split_options(neuron)
         if isinstance(neuron, CNeuronConformer):
@@ -146,7 +146,3 @@ class Tensors:
 def saved_buffers(net: CNet) -> dict[str, CBufferFloat]:
     """Under the names of CNet.tensors()."""
     return {f"{neuron.name}.{member}": buffer for neuron in neurons(net) for member, buffer in neuron.buffers().items()}
-
-
-def _weights(neuron: CNeuronBaseOCL) -> list[tuple[str, CBufferFloat]]:
-    return [(names.weights, getattr(neuron, names.weights)) for names in neuron.trainable()]

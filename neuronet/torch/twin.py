@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from neuronet.device.buffer import Storage
 from neuronet.errors import InputError, NonFiniteError
 from neuronet.format.files import AnyPath
+from neuronet.model.which_release import ReleaseChoice
 from neuronet.network.net import CNet, positional_term
 from neuronet.network.weights import learnt_by, reset_optimiser
 from neuronet.release import Release
@@ -28,7 +29,7 @@ def to_module(path_or_net: AnyPath | CNet, release: Release | None = None, *, se
     """
     net = RecordedNet(release)
     if isinstance(path_or_net, CNet):
-        net._open(path_or_net._model(), "the network", release or path_or_net.release)
+        net._open(path_or_net._snapshot(), "the network", ReleaseChoice(net._wanted or path_or_net.release))
     else:
         net.Load(path_or_net)
     return Twin(net, seed)
@@ -85,9 +86,8 @@ class Twin(nn.Module):
             if held.saved_as and held.store(saved) and isinstance(held.tensor, nn.Parameter):
                 changed.add(held.saved_as[0])
         for index, layer in enumerate(net.layers):
-            weights = [held.name for held in learnt_by(net, index)]
             options = [f"{inner.name}.BatchOptions" for inner in layer.walk()]
-            if changed.intersection(weights + options):
+            if changed.intersection([*learnt_by(net, index), *options]):
                 reset_optimiser(net, index)
         if changed and not any(net.header):  # an empty header marks a model that was never trained
             net.header = net.header._replace(time=int(time.time()))

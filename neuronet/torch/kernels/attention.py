@@ -4,6 +4,8 @@ import math
 
 import torch
 
+from neuronet.layers.base.attention import CNeuronAttentionOCL
+from neuronet.layers.base.cross_attention import CNeuronCrossAttention
 from neuronet.torch.arithmetic import largest_exponent, shares, smallest_exponent
 from neuronet.torch.buffers import Buffer, Task
 
@@ -23,7 +25,7 @@ def AttentionOut(
     scale: float,
 ) -> None:
     products, overflow = queries.read(units, width) @ keys.read(units, width).transpose(1, 2) / scale, math.nan
-    if task.release.score_overflow_is_zero:
+    if CNeuronAttentionOCL.score_overflow_is_zero.value_in(task.release):
         products, overflow = torch.where(products < largest_exponent(task.real), products, -1e30), 0
     attention = shares(products, products, task.real, overflow)
     scores.write(attention)
@@ -49,7 +51,7 @@ def MH2AttentionOut(
         asking, context = q.read(queries, heads, width).transpose(1, 2), kv.read(keys, 2 * heads, width).transpose(1, 2)
     asked, values = context.split(heads, 1)
     products = summed = asking[..., -1:] * asked[..., -1:].transpose(2, 3) / math.sqrt(width)
-    if task.release.cross_keys_fold and keys > FOLD:
+    if CNeuronCrossAttention.keys_fold.value_in(task.release) and keys > FOLD:
         folded = task.arange(keys) % FOLD
         summed, values = products[..., folded], values[:, :, folded]
     attended = shares(products, summed, task.real, overflow=0) @ values

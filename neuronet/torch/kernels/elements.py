@@ -9,6 +9,20 @@ from neuronet.torch.arithmetic import scaled_sum
 from neuronet.torch.buffers import Buffer, Task
 
 
+def Fill(task: Task, out: Buffer, value: float) -> None:
+    out.write(task.like.new_full((task.items,), value))
+
+
+def Copy(task: Task, in_: Buffer, out: Buffer) -> None:
+    out.write(in_.read(task.items))
+
+
+def Swap(task: Task, a: Buffer, b: Buffer) -> None:
+    from_a, from_b = a.read(task.items), b.read(task.items)
+    a.write(from_b)
+    b.write(from_a)
+
+
 def ConcatenateBuffers(task: Task, head: Buffer, tail: Buffer, joined: Buffer, split: int) -> None:
     joined.write(torch.cat([head.read(split), tail.read(task.items - split)], 1))
 

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from neuronet.layers.base.softmax import CNeuronSoftMaxOCL
 from neuronet.torch.arithmetic import activate, inverse_deviation, normalize, recur, scaled_sum
 from neuronet.torch.buffers import BatchOptions, Buffer, Task
 
@@ -20,7 +21,7 @@ def Normalize(task: Task, a: Buffer, b: Buffer, out: Buffer, dimension: int, sum
 
 def SoftMax_FeedForward(task: Task, in_: Buffer, out: Buffer, width: int) -> None:
     heads = in_.read(task.items, width)
-    if task.release.softmax_divides_by_largest:
+    if CNeuronSoftMaxOCL.divides_by_largest.value_in(task.release):
         powers, guard = (heads / heads.abs().amax(2, keepdim=True)).exp(), 1e-37
     else:
         heads = heads.clamp(min=-120)

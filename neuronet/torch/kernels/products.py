@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from neuronet.format.codes import Activation
+from neuronet.layers.base.conv import CNeuronConvOCL
 from neuronet.torch.arithmetic import activate, affine, carry, windows
 from neuronet.torch.buffers import Buffer, Task
 
@@ -93,6 +94,6 @@ def _cut_windows(series: Tensor, inputs: int, step: int, window: int, units: int
 def _carry_and_activate(task: Task, sums: Tensor, filters: int, activation: int) -> Tensor:
     """The original never resets its sum between filters, so each filter of a unit starts from the one before."""
     sums = sums.reshape(-1, filters)
-    if task.release.conv_carries_activated:
+    if CNeuronConvOCL.carries_activated.value_in(task.release):
         return carry(sums, activation).reshape(task.rows, -1)
     return activate(carry(sums, Activation.NONE), activation).reshape(task.rows, -1)
