@@ -252,3 +252,26 @@ def test_the_report_finds_an_experts_data_and_log(name, log, neuronet, tmp_path)
     neuronet("report", files / f"PatchTST{name}.nnw", "-o", "page.html")
     page = (tmp_path / "page.html").read_text()
     assert 'alt="forecasts"' in page and "steps of the trajectories" in page and (log or "No log was found") in page
+
+
+def test_inspect_calls_frozen_only_the_layer_that_does_not_learn(neuronet):
+    create(dense(4), dense(3), dense(3), dense(2), path="m.nnw")
+    neuronet("edit", "m.nnw", "--freeze", 2)
+    layers = json.loads(neuronet("inspect", "m.nnw", "--json").out)["layers"]
+    assert [found["frozen"] for found in layers] == [False, False, True, False]
+    assert [found["train_flag"] for found in layers] == [True, False, False, True]
+
+
+def test_the_report_replaces_only_an_earlier_report(neuronet, refused, trained, tmp_path):
+    pytest.importorskip("matplotlib")
+    (tmp_path / "page.html").write_text("<html><title>Strategy Tester Report</title>")
+    assert "is not a report" in refused("report", trained, "-o", "page.html")
+    assert "Strategy Tester" in (tmp_path / "page.html").read_text()
+    neuronet("report", trained, "-o", "page.html", "--force")
+    neuronet("report", trained, "-o", "page.html")
+
+
+def test_check_takes_the_features_of_an_encoder(codes, bars_file):
+    create(dense(36), dense(72), path="m.nnw")
+    assert "--features" in codes("m.nnw", "--data", bars_file)["not-run"]
+    assert "not-run" not in codes("m.nnw", "--data", bars_file, "--features", 12)

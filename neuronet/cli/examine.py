@@ -1,6 +1,7 @@
 """`inspect`, `check`, `diff` and `report`: the commands that only look."""
 
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,16 +9,24 @@ from typing import Any
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
 from neuronet.cli.study import add_forecast
+from neuronet.editing.convert import convert
+from neuronet.errors import NeuroNetWarning
 from neuronet.format.bd import Trajectories
 from neuronet.format.files import beside, replace_file
-from neuronet.inspection.check import Checker, Verdict
+from neuronet.format.outputs import Kind, check_output, first_bytes
+from neuronet.inspection.check import Checker, Verdict, open_by_itself
 from neuronet.inspection.diff import compare
-from neuronet.inspection.findings import Broker
 from neuronet.inspection.summary import describe_model, describe_trajectories, header_text, shape_text
-from neuronet.model.nnw import read_model
+from neuronet.inspection.terminal import Terminal
+from neuronet.inspection.trading import Broker
+from neuronet.inspection.trial import made_up
+from neuronet.model.nnw import Model, read_model
+from neuronet.release import Release
 from neuronet.training.experts import STUDIES, expert_of
 
 FOUND_FAULT = 1
+CONVERSION_ROWS = 32
+USUAL_BROKER = Broker()
 ANY_DATA = "bars, an .npz or a .bd to try it on; default: the expert's .bd beside it, or noise"
 
 
@@ -31,11 +40,12 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("path", type=Path, metavar="MODEL_OR_FOLDER")
     parser.add_argument("--data", type=Path, metavar="FILE", help=ANY_DATA)
     add_forecast(parser)
+    options.add_features(parser)
     parser.add_argument(
-        "--min-lot", type=ranged(float, 0), default=Checker.broker.min_lot, metavar="LOTS", help="default 0.01"
+        "--min-lot", type=ranged(float, 0, 1e9), default=USUAL_BROKER.min_lot, metavar="LOTS", help="default 0.01"
     )
     about = "the broker's stop level plus the spread (default 1)"
-    parser.add_argument("--stops", type=ranged(float, 0), default=Checker.broker.stops, metavar="POINTS", help=about)
+    parser.add_argument("--stops", type=ranged(float, 0, 1e9), default=USUAL_BROKER.stops, metavar="POINTS", help=about)
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too, not only on errors")
     options.add_json(parser)
     options.add_device(parser)
@@ -49,6 +59,7 @@ def add_commands(commands: Any) -> None:
     parser = options.command(commands, report)
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("data", type=Path, nargs="?", metavar="DATA", help=ANY_DATA)
+    options.add_features(parser)
     options.add_output(parser, "default: MODEL.html")
     parser.add_argument("--log", type=Path, metavar="CSV", help="default: the log that the model's last run wrote")
     options.add_device(parser)
@@ -65,16 +76,16 @@ def inspect(args: Args) -> None:
         model = read_model(args.file)
         found = describe_model(model, Library(args).open(args.file, model))
         show = _show_model
-    (options.print_json if args.json else show)(found)
+    if args.json:
+        options.print_json(found)
+    else:
+        show(found)
 
 
 def check(args: Args) -> int:
     """Find what would stop a model from working in MetaTrader."""
-    library = Library(args)
-    mended = bool(library.copy and library.copy.mends_cross_attention)
-    verdicts = Checker(library.open, args.data, args.forecast, Broker(args.min_lot, args.stops), mended).check(
-        args.path
-    )
+    broker = Broker(args.min_lot, args.stops)
+    verdicts = _checker(Library(args), args, args.forecast, broker).check(args.path)
     severities = [finding.severity for verdict in verdicts for finding in verdict.findings]
     failed = "error" in severities or (args.strict and "warning" in severities)
     if args.json:
@@ -83,7 +94,7 @@ def check(args: Args) -> int:
         for verdict in verdicts:
             _show_verdict(verdict)
         print(f"{severities.count('error')} errors, {severities.count('warning')} warnings")
-    return FOUND_FAULT * failed
+    return FOUND_FAULT if failed else 0
 
 
 def diff(args: Args) -> None:
@@ -92,7 +103,8 @@ def diff(args: Args) -> None:
     if args.json:
         options.print_json(found)
         return
-    print(*found["structure"] or ["the structure is the same"], *found["state"], sep="\n")
+    structure = found["structure"] or ["the structure is the same"]
+    print(*structure, *found["state"], sep="\n")
     changed = [tensor for tensor in found["tensors"] if tensor["changed"]]
     if changed:
         _table(("tensor", "size", "changed", "largest change", "relative"), (tensor.values() for tensor in changed))
@@ -105,17 +117,38 @@ def report(args: Args) -> None:
         from neuronet.inspection.report import page
     output = args.output or beside(args.model, ".html")
     options.expect_suffix(output, ".html", ".htm")
-    library, model, (expert, role) = Library(args), read_model(args.model), expert_of(args.model)
+    log = args.log or _newest_log(args.model)
+    check_output(output, Kind("a report on a model", _is_report), [args.model, args.data, log], args.force)
+    library, model = Library(args), read_model(args.model)
     net = library.open(args.model, model)
     options.announce(net.release)
-    studies = [
-        name for name, study in STUDIES.items() if expert and study.prefix == expert.prefix and role in study.trained
-    ]
-    logs = [beside(args.model, ".log.csv"), *(args.model.with_name(f"{name}.log.csv") for name in studies)]
-    log = args.log or max(filter(Path.exists, logs), key=lambda path: path.stat().st_mtime, default=None)
-    html = page(args.model.name, model, net, Checker(library.open, args.data).trial(args.model, net), log)
+    html = page(args.model.name, model, net, _checker(library, args).trial(args.model, net), log)
     replace_file(output, lambda stream: stream.write(html.encode(errors="replace")))
     print(f"wrote {output.resolve()}")
+
+
+def _checker(library: Library, args: Args, forecast: int | None = None, broker: Broker = USUAL_BROKER) -> Checker:
+    def converted(path: Path, target: Release) -> Model:
+        net = open_by_itself(path, args.device)
+        with warnings.catch_warnings(action="ignore", category=NeuroNetWarning):
+            return convert(net, target, made_up(net, CONVERSION_ROWS))[0]._model()
+
+    return Checker(library.open, Terminal(library, converted), args.data, args.features, forecast, broker)
+
+
+def _is_report(path: Path) -> bool:
+    """Every report has these words under its title. A page of the strategy tester's, say, does not."""
+    return re.search(rb'</h1>\s<p class="quiet">\d+ layers, [\d,]+ weights;', first_bytes(path, 8192)) is not None
+
+
+def _newest_log(model: Path) -> Path | None:
+    """The log of the model's last run: of `train` or `fit`, or of a `study` that trains it."""
+    expert, role = expert_of(model)
+    logs = [beside(model, ".log.csv")]
+    for name, study in STUDIES.items():
+        if expert and study.prefix == expert.prefix and role in study.trained:
+            logs.append(model.with_name(f"{name}.log.csv"))
+    return max(filter(Path.exists, logs), key=lambda path: path.stat().st_mtime, default=None)
 
 
 def _show_model(found: dict[str, Any]) -> None:
@@ -152,10 +185,16 @@ def _show_verdict(verdict: Verdict) -> None:
     for finding in verdict.findings:
         print(f"  {finding.severity}: {finding.message}\n    to do: {finding.advice}")
     if actions := verdict.actions:
-        shares = f"{actions['buy_share']:.0%} buy, {actions['sell_share']:.0%} sell"
-        print(f"  of {actions['steps']} actions, {actions['trade_share']:.0%} would open a trade ({shares})")
+        print(f"  of {actions['steps']} actions, {_shares_text(actions)}")
+        if actions["with_noise"]:
+            print(f"  with its VAE layer's noise added, as in MetaTrader, {_shares_text(actions['with_noise'])}")
         for name, mean in actions["mean"].items():
             print(f"    {name:17}{mean:10.4g} +- {actions['deviation'][name]:.2g}")
+
+
+def _shares_text(shares: dict[str, float]) -> str:
+    sides = f"{shares['buy_share']:.0%} buy, {shares['sell_share']:.0%} sell"
+    return f"{shares['trade_share']:.0%} would open a trade ({sides})"
 
 
 def _as_json(verdict: Verdict) -> dict[str, Any]:
@@ -168,7 +207,9 @@ def _as_json(verdict: Verdict) -> dict[str, Any]:
 
 
 def _cell(value: object) -> str:
-    return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.5g}" if isinstance(value, float) else str(value)
 
 
 def _table(heads: Sequence[str], rows: Iterable[Iterable[object]]) -> None:

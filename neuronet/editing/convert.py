@@ -24,8 +24,9 @@ TOLERANCE = 1e-4  # of a layer's largest output
 def convert(net: CNet, target: Release, trial: Trial) -> tuple[CNet, float]:
     """The converted network, and the largest difference in any layer's output, as a share of its largest."""
     for layer in net.layers:
-        for problem in (problem for neuron in layer.walk() for problem in _mismatches(neuron, target)):
-            raise InputError(f"{layer} cannot be converted: {problem}")
+        problems = [problem for neuron in layer.walk() for problem in _mismatches(neuron, target)]
+        if problems:
+            raise InputError(f"{layer} cannot be converted: {problems[0]}")
     if frozen_layers(net) and not target.layout.train_field:
         warn(f"release {target.name} has no train flag, so the frozen layers will learn again")
     model = net._snapshot()
@@ -56,7 +57,7 @@ def _mismatches(neuron: CNeuronBaseOCL, target: Release) -> Iterator[str]:
 
 
 def _rewrite(record: Record, layout: Layout) -> None:
-    """What the classes' declarations do not see to: those add and drop fields, and change the number type."""
+    """Resize the gradient and retype inner layers. Writing the record adds or drops fields and converts its numbers."""
     if neurons := len(record["Output"]):
         record["Gradient"] = np.append(record["Gradient"], 0)[: neurons + layout.spare_gradients]
     kind = catalogue.class_of(record["type"])

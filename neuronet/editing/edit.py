@@ -22,7 +22,8 @@ def rebuild(net: CNet, keep: int, appended: Sequence[CLayerDescription]) -> None
     if appended:
         if found := obstacles(model, release):
             raise InputError(f"release {release.name} would not load this model ({'; '.join(found)}); convert it first")
-        model.layout = RELEASES[release.name].layout  # which also decides what the file had left open
+        # The file shows only the features of the classes that it holds, and the new layers may need the others.
+        model.layout = RELEASES[release.name].layout
         net._take(model, release, "the model")
     layers = net.layers[:keep]
     append_layers(net.OpenCL, layers, appended)
@@ -33,13 +34,13 @@ def set_frozen(net: CNet, freeze: Sequence[int], unfreeze: Sequence[int]) -> Non
     """Freezing a layer takes its own train flag and that of the layer before it, so a neighbour may be affected."""
     if freeze and not net.release.layout.train_field:
         raise InputError("this model's layout has no train flag, so its layers cannot be frozen; convert it first")
-    wanted = ({*frozen_layers(net)} | {*freeze}) - {0, *unfreeze}
+    wanted = (set(frozen_layers(net)) | set(freeze)) - {0, *unfreeze}
     for index in freeze:
         for layer in net.layers[max(index - 1, 0) : index + 1]:
             layer.TrainMode(False)
     for index in unfreeze:
         net.layers[index].TrainMode(True)
-    for index in sorted(wanted ^ {*frozen_layers(net)}):
+    for index in sorted(wanted.symmetric_difference(frozen_layers(net))):
         now = "learns" if index in wanted else "is frozen"
         warn(f"layer {index} now {now} too: a layer is frozen when its flag and the one before it are both off")
 

@@ -1,16 +1,19 @@
 """Checking a model, or all the models in a folder, before they go back to MetaTrader."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from neuronet.errors import DeviceError, InputError, NeuroNetError, NonFiniteError
+from neuronet.errors import DeviceError, InputError, NeuroNetError, NeuroNetWarning, NonFiniteError, NotPortedError
 from neuronet.format.bd import Trajectories
 from neuronet.format.file_set import is_half_replaced
 from neuronet.format.files import beside
 from neuronet.inspection import findings, trial
-from neuronet.inspection.findings import Broker, Finding
+from neuronet.inspection.findings import Finding
+from neuronet.inspection.terminal import Terminal
+from neuronet.inspection.trading import Broker, action_figures, of_trading
 from neuronet.market.states import BAR_FEATURES
 from neuronet.model.nnw import Model, read_model
 from neuronet.network.net import CNet
@@ -28,6 +31,20 @@ ARTICLE_SIZES = {
 }
 ROWS = 200
 
+NOT_PORTED = "keep the file as it is: MetaTrader may well run it, but check knows only the classes that are ported"
+MISSING = Finding(
+    "warning",
+    "missing",
+    "the expert will look for this file, and it is not there",
+    "copy it here; without it Research starts a random one, and Test does not start",
+)
+INTERRUPTED = Finding(
+    "error",
+    "interrupted",
+    "a save of this expert's files was cut off",
+    "run `neuronet study` on this folder, which completes the save",
+)
+
 
 @dataclass
 class Verdict:
@@ -42,10 +59,11 @@ class Checker:
     """`open` makes a network of a file's model. `data` replaces the expert's own .bd."""
 
     open: Callable[[Path, Model], CNet]
+    terminal: Terminal
     data: Path | None = None
+    features: int | None = None
     forecast: int | None = None
-    broker: Broker = Broker(0.01, 1)
-    cross_attention_mended: bool = False
+    broker: Broker = field(default_factory=Broker)
 
     def check(self, path: Path) -> list[Verdict]:
         if not path.is_dir():
@@ -56,12 +74,9 @@ class Checker:
         verdicts = [self._model(model) for model in models]
         for expert in EXPERTS:
             present = [role for owner, role in map(expert_of, models) if owner is expert]
-            for role in (role for role in ("encoder", "actor") if present and role not in present):
-                advice = "copy it here; without it Research starts a random one, and Test does not start"
-                missing = Finding(
-                    "warning", "missing", "the expert will look for this file, and it is not there", advice
-                )
-                verdicts.append(Verdict(path / expert.file_name(role), findings=[missing]))
+            for role in ("encoder", "actor"):
+                if present and role not in present:
+                    verdicts.append(Verdict(path / expert.file_name(role), findings=[MISSING]))
         return verdicts
 
     def trial(self, path: Path, net: CNet) -> trial.Trial:
@@ -70,34 +85,27 @@ class Checker:
         if source is None:
             return trial.made_up(net, 32)
         if source.suffix.lower() != ".bd":
-            return trial.from_samples(net, samples_for(net, source), ROWS)
+            return trial.from_samples(net, samples_for(net, source, self.features), ROWS)
         with Trajectories(source) as trajectories:
             return trial.from_trajectories(net, trajectories, self._encoder(path), ROWS)
 
     def _model(self, path: Path) -> Verdict:
         verdict, (expert, role) = Verdict(path), expert_of(path)
         if expert and is_half_replaced(path.parent, expert.prefix):
-            advice = "run `neuronet study` on this folder, which completes the save"
-            verdict.findings.append(
-                Finding("error", "interrupted", "a save of this expert's files was cut off", advice)
-            )
+            verdict.findings.append(INTERRUPTED)
         try:
             model = read_model(path)
-            net = self.open(path, model)
-        except InputError as error:
-            problem, advice = str(error).removeprefix(f"{path}: "), "name the --release that has all of its layers"
-            verdict.findings.append(Finding("error", "release", problem, advice))
-            return verdict
         except NeuroNetError as error:
-            backup = beside(path, ".bak")
-            advice = f"try {backup.name}" if backup.exists() else "if it is damaged, restore a copy"
-            problem = str(error).removeprefix(f"{path}: ")
-            verdict.findings.append(
-                Finding("error", "unreadable", problem, f"{advice}; an expert overwrites what it cannot load")
-            )
+            verdict.findings.append(_unreadable(path, error))
+            return verdict
+        try:
+            net = self.open(path, model)
+        except NeuroNetError as error:
+            verdict.findings += self._not_opened(path, model, error)
             return verdict
         verdict.release = net.release
-        verdict.findings += findings.of_release(model, net, self.cross_attention_mended)
+        verdict.findings += self.terminal.of_loading(path, model, net.release)
+        verdict.findings += self.terminal.of_layers(model, net)
         verdict.findings += findings.of_values(net, is_critic=role == "critic")
         try:
             verdict.findings += self._sizes(path, net)
@@ -110,9 +118,23 @@ class Checker:
             verdict.findings.append(
                 Finding("warning", "not-run", f"it could not be tried: {error}", "mend that, and check again")
             )
-        except NeuroNetError as error:
-            verdict.findings.append(Finding("error", "unreadable", str(error), "restore that file, or move it away"))
+        except NeuroNetError as error:  # The data, or the encoder beside the model, could not be read.
+            advice = NOT_PORTED if isinstance(error, NotPortedError) else "mend that file, or move it away"
+            verdict.findings.append(Finding("error", "unreadable", str(error), advice))
         return verdict
+
+    def _not_opened(self, path: Path, model: Model, error: NeuroNetError) -> list[Finding]:
+        """A model that opens under its own release is not damaged: it only does not suit the one that was named."""
+        choice = self.terminal.choice
+        named = choice.named or (choice.copy.nearest if choice.copy else None)
+        problem = str(error).removeprefix(f"{path}: ")
+        if named and _opens_by_itself(path):
+            refusals = list(self.terminal.of_loading(path, model, named))
+            advice = "the file is sound; check it under its own --release"
+            return refusals or [Finding("warning", "not-run", f"it could not be tried: {problem}", advice)]
+        if isinstance(error, InputError):
+            return [Finding("error", "release", problem, "name the --release and the constants that it was made with")]
+        return [_unreadable(path, error)]
 
     def _sizes(self, path: Path, net: CNet) -> Iterator[Finding]:
         (expert, role), source = expert_of(path), self._source(path)
@@ -125,14 +147,12 @@ class Checker:
         encoder = self._encoder(path)
         nets = ({"encoder": encoder} if encoder else {}) | {role: net}
         advice = "make the sizes in the expert's Trajectory.mqh and the model agree"
+        if sizes is ARTICLE_SIZES:
+            advice += "; without a .bd, the article's are assumed"
         for problem in expert.size_problems(nets, sizes, self.forecast):
+            # A problem that starts with another model's name is reported with that model.
             if problem.startswith(expert.file_name(role)) or not problem.startswith(expert.prefix):
-                yield Finding(
-                    "error",
-                    "sizes",
-                    problem,
-                    advice + "; without a .bd, the article's are assumed" * (sizes is ARTICLE_SIZES),
-                )
+                yield Finding("error", "sizes", problem, advice)
 
     def _run(self, verdict: Verdict, net: CNet) -> None:
         inputs = self.trial(verdict.path, net)
@@ -141,8 +161,8 @@ class Checker:
         if tuple(inputs.shown) == trial.ACTIONS:
             drawn = trial.layer_outputs(net, inputs, mean_only=False, last_only=True)[-1]
             expert = expert_of(verdict.path)[0] or Study
-            verdict.actions = findings.trading(outputs[-1], drawn, self.broker, expert.profit_stops)
-            verdict.findings += findings.of_trading(verdict.actions, self.broker)
+            verdict.actions = action_figures(outputs[-1], drawn, self.broker, expert.profit_stops)
+            verdict.findings += of_trading(verdict.actions, self.broker)
 
     def _source(self, path: Path) -> Path | None:
         expert, _ = expert_of(path)
@@ -156,3 +176,28 @@ class Checker:
             if path.name.endswith(ending) and sibling.exists():
                 return self.open(sibling, read_model(sibling))
         return None
+
+
+def open_by_itself(path: Path, device: str | None = None) -> CNet:
+    """The model under the release that its bytes suggest. The guess is ours, so the user is not told of it."""
+    net = CNet(device=device)
+    with warnings.catch_warnings(action="ignore", category=NeuroNetWarning):
+        net.Load(path)
+    return net
+
+
+def _opens_by_itself(path: Path) -> bool:
+    try:
+        open_by_itself(path)
+    except NeuroNetError:
+        return False
+    return True
+
+
+def _unreadable(path: Path, error: NeuroNetError) -> Finding:
+    problem = str(error).removeprefix(f"{path}: ")
+    if isinstance(error, NotPortedError):
+        return Finding("error", "unreadable", problem, NOT_PORTED)
+    backup = beside(path, ".bak")
+    advice = f"try {backup.name}" if backup.exists() else "if it is damaged, restore a copy"
+    return Finding("error", "unreadable", problem, f"{advice}; an expert overwrites what it cannot load")

@@ -29,7 +29,9 @@ def histogram(values: np.ndarray, colour: str) -> str:
     axes = figure.add_axes((0.06, 0.24, 0.88, 0.72))
     finite = values[np.isfinite(values)].astype(float).clip(-1e300, 1e300)
     low, high = (finite.min(), finite.max()) if finite.size else (0, 0)
-    margin = 0 if high - low > 1e-9 * abs(high) + 1e-300 else abs(high) / 2 or 1
+    margin = 0.0
+    if high - low <= 1e-9 * abs(high) + 1e-300:  # Values that are all alike still need a range to be drawn in.
+        margin = abs(high) / 2 if high else 1
     axes.stairs(*np.histogram(finite, 48, (low - margin, high + margin)), fill=True, color=colour)
     ticks = sorted({low, high})
     axes.set(yticks=[], xticks=ticks, xticklabels=[f"{tick:.3g}" for tick in ticks])

@@ -90,7 +90,9 @@ def _row(net: CNet, index: int, layer: dict[str, Any], outputs: list[np.ndarray]
 def _histogram(arrays: list[np.ndarray], colour: str, what: str) -> str:
     if not arrays:
         return "<div></div>"
-    every = sum(array.size for array in arrays) // MOST_BINNED | 1
+    every = sum(array.size for array in arrays) // MOST_BINNED
+    if every % 2 == 0:  # An even step would keep meeting the same few columns of a matrix.
+        every += 1
     values = np.concatenate([array.ravel()[::every] for array in arrays])
     return _image(plots.histogram(values, colour), f"histogram of {what}")
 
@@ -99,8 +101,8 @@ def _box(layer: dict[str, Any]) -> str:
     traits: Iterable[str] = (
         f"{layer['neurons']:,} neurons",
         shape_text(layer["shape"]),
-        layer["activation"] * (layer["activation"] != "None"),
-        "train flag off" * layer["frozen"],
+        "" if layer["activation"] == "None" else layer["activation"],
+        "frozen" if layer["frozen"] else "",
     )
     inner = "".join(map(_box, layer["inner"]))
     inside = f"<details><summary>{len(layer['inner'])} layers inside</summary>{inner}</details>" if inner else ""

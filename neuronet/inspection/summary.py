@@ -12,7 +12,7 @@ from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.model.nnw import Model
 from neuronet.model.which_release import possible_releases
 from neuronet.network.net import CNet
-from neuronet.network.weights import stored_in
+from neuronet.network.weights import is_frozen, stored_in
 
 
 def number(value: float) -> float | None:
@@ -33,8 +33,9 @@ def shape_text(shape: dict[str, float]) -> str:
 
 def header_text(header: dict[str, Any]) -> str:
     numbers = [f"{name} {math.nan if value is None else value:.6g}" for name, value in header.items() if name != "time"]
-    dated = 0 < header["time"] < 2**37
-    return ", ".join([*numbers, f"time {np.datetime64(header['time'], 's') if dated else header['time']}"])
+    is_date = 0 < header["time"] < 2**37
+    time = np.datetime64(header["time"], "s") if is_date else header["time"]
+    return ", ".join([*numbers, f"time {time}"])
 
 
 def own_weights(layer: CNeuronBaseOCL) -> list[np.ndarray]:
@@ -42,23 +43,26 @@ def own_weights(layer: CNeuronBaseOCL) -> list[np.ndarray]:
     return [np.asarray(weights.values) for weights in stored_in(layer).values()]
 
 
-def describe_layer(layer: CNeuronBaseOCL) -> dict[str, Any]:
+def describe_layer(layer: CNeuronBaseOCL, frozen: bool) -> dict[str, Any]:
+    """`frozen` is whether it does not learn, which also depends on the train flag of the layer before it."""
     weights = own_weights(layer)
     extremes = np.array([(values.min(), values.max()) for values in weights])
     return {
         "name": layer.name,
         "class": type(layer).__name__,
         "type": layer.TYPE.name,
+        # A record starts with its type code, four bytes before the activation.
         "offset": layer._offsets["activation"] - 4 if layer._offsets else None,
         "neurons": layer.Neurons(),
         "shape": shape_of(layer),
         "activation": layer.activation.label,
         "optimization": layer.optimization.label,
         "t": layer.t,
-        "frozen": not layer.bTrain,
+        "frozen": frozen,
+        "train_flag": bool(layer.bTrain),
         "weights": sum(values.size for values in weights),
         "weight_range": [number(extremes.min()), number(extremes.max())] if weights else None,
-        "inner": [describe_layer(neuron) for _, neuron in layer.inner() if neuron.Neurons()],
+        "inner": [describe_layer(neuron, frozen) for _, neuron in layer.inner() if neuron.Neurons()],
     }
 
 
@@ -69,7 +73,7 @@ def describe_model(model: Model, net: CNet) -> dict[str, Any]:
         "possible_releases": [release.name for release in possible_releases(model)],
         "runs_under": net.release.name,
         "header": {name: value if name == "time" else number(value) for name, value in model.header._asdict().items()},
-        "layers": [describe_layer(layer) for layer in net.layers],
+        "layers": [describe_layer(layer, is_frozen(net, index)) for index, layer in enumerate(net.layers)],
     }
 
 

@@ -79,9 +79,9 @@ def from_trajectories(net: CNet, trajectories: Trajectories, encoder: CNet | Non
             raise InputError("the model reads an encoder's output, and no encoder (...Enc.nnw) lies beside it")
         latents = layer_outputs(encoder, Trial(Rows(states, None, accounts), origin, {}), last_only=True)[-1]
     x, y = (accounts, actions) if inputs == ACCOUNT else (actions, rewards)
-    shown = (
-        {name: index for index, name in enumerate(ACTIONS)} if y is actions and outputs == 6 else _first_outputs(net)
-    )
+    shown = _first_outputs(net)
+    if inputs == ACCOUNT and outputs == len(ACTIONS):
+        shown = {name: index for index, name in enumerate(ACTIONS)}
     return Trial(Rows(x, y if y.shape[1] == outputs else None, latents), origin, shown)
 
 
@@ -120,6 +120,7 @@ def layer_outputs(
 
 
 def _affordable(net: CNet, count: int) -> int:
+    """The number of rows to try: fewer than `count` if keeping every layer's outputs would take too much memory."""
     return max(min(count, MOST_VALUES // sum(layer.Neurons() for layer in net.layers)), 2)
 
 
