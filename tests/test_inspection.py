@@ -275,3 +275,14 @@ def test_check_takes_the_features_of_an_encoder(codes, bars_file):
     create(dense(36), dense(72), path="m.nnw")
     assert "--features" in codes("m.nnw", "--data", bars_file)["not-run"]
     assert "not-run" not in codes("m.nnw", "--data", bars_file, "--features", 12)
+
+
+def test_freezing_a_layer_lets_the_layers_inside_its_neighbour_learn(neuronet, linear_data):
+    rmat = layer("RMAT", 2, window=2, window_out=2, layers=1, step=1, batch=100)
+    create(dense(4), rmat, dense(3), dense(2), release="2024-11", path="free.nnw")
+    neuronet("edit", "free.nnw", "--freeze", 2, "-o", "frozen.nnw")
+    learnt = {}
+    for name in ("free", "frozen"):
+        neuronet("train", f"{name}.nnw", linear_data, "-o", "t.nnw", "--iterations", 5, "--set", "MAX_WEIGHT=100")
+        learnt[name] = {tensor for tensor in changed(f"{name}.nnw", "t.nnw") if "Weights" in tensor}
+    assert learnt["free"] - learnt["frozen"] == {"1.Weights"}

@@ -193,6 +193,7 @@ LAYOUTS = {
         "GC;60;{t:%Y%m%d;%H%M%S};{o};{h};{l};{c};{v}",
     ),
     "metastock without a header": table("", "GOLD,60,{t:%Y%m%d,%H%M%S},{o},{h},{l},{c},{v},0"),
+    "a symbol after the time": table("", "{s},XAU/USD,{o},{h},{l},{c},{v}"),
     "yfinance": table(
         "Price,Close,High,Low,Open,Volume\nTicker,GC=F,GC=F,GC=F,GC=F,GC=F\nDatetime,,,,,",
         "{t:%Y-%m-%d %H:%M:%S}+00:00,{c},{h},{l},{o},{v}",
@@ -297,12 +298,13 @@ REFUSED = {
     "volume column is empty": table(row="{s},{o},{h},{l},{c},"),
     "are ticks": table("Gmt time,Ask,Bid,AskVolume,BidVolume", "{t:%d.%m.%Y %H:%M:%S}.120,{o},{c},1.5,2.25"),
     "are ticks, not": table("", "{t:%Y%m%d %H%M%S}123,{o},{c},0"),
-    "are ticks, not bars": table("", "EUR/USD,{t:%Y%m%d %H:%M:%S}.000,{o},{c}"),
+    "if these are ticks": table("", "EUR/USD,{t:%Y%m%d %H:%M:%S}.000,{o},{c}"),
     "these are ticks": table("id,price,qty,quote_qty,time", "{i},{o},0.5,{c},{s}000"),
     "binary": b"PK\x03\x04\x14\x00\x06\x00" + bytes(range(256)),
     "byte-order mark": table().encode("utf-16-le"),
     "thousands mark": NAMES + '\n2024-01-02,"71,500","72,100","71,200","71,900",12\n',
     "day/month/year or year/month/day": NAMES + "\n24.03.13,1,2,1,2,5\n",
+    "'#DIV/0!' is not a valid open": table("").replace("2150.5", "#DIV/0!"),
     "not a time": table(row="{i}x,{o},{h},{l},{c},{v}"),
     "is not a time such": table(row="{s:.2e},{o},{h},{l},{c},{v}"),
 }

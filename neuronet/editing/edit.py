@@ -36,8 +36,9 @@ def set_frozen(net: CNet, freeze: Sequence[int], unfreeze: Sequence[int]) -> Non
         raise InputError("this model's layout has no train flag, so its layers cannot be frozen; convert it first")
     wanted = (set(frozen_layers(net)) | set(freeze)) - {0, *unfreeze}
     for index in freeze:
-        for layer in net.layers[max(index - 1, 0) : index + 1]:
-            layer.TrainMode(False)
+        net.layers[index].TrainMode(False)
+        if index > 0:  # TrainMode would reach the layers inside the neighbour too, and stop them learning.
+            net.layers[index - 1].bTrain = False
     for index in unfreeze:
         net.layers[index].TrainMode(True)
     for index in sorted(wanted.symmetric_difference(frozen_layers(net))):

@@ -4,7 +4,7 @@ import re
 
 from neuronet.format.bars import times
 from neuronet.format.bars.array import PRICES
-from neuronet.format.bars.cells import Unreadable
+from neuronet.format.bars.cells import Unreadable, is_blank
 from neuronet.format.bars.numbers import is_number, parse_number
 
 # Where each of date, clock, open, high, low, close, volume and spread stands. The clock and the spread may be absent.
@@ -21,10 +21,12 @@ VOLUME_NAMES = ("tickvol", "tickvolume", "volume", "vol", "tickqty", "ticks", "t
 OTHER_VOLUME = re.compile(r"(?:base|total|traded|px)vol(?:ume)?|volum(?!ema).*|vol[a-z]{3,4}|(?:shares|qty)traded")
 DATE_NAMES = ("date", "datetime", "timestamp", "time", "opentime", "timeopen", "dtyyyymmdd", "tradedate", "day", "t")
 CLOCK_NAMES = ("time", "hour", "hhmm", "hhmmss", "timestamp")
+SYMBOL = re.compile(r"[A-Z][\w./=-]*")  # Some vendors put it between the time and the prices.
 QUOTE_NAMES = re.compile(r"(?:bid|ask)(?:price)?|tradeid|aggtradeid")
 
 NO_VOLUME = "the models take the tick volume as an input, so export the bars again with it"
-TICKS = "these are ticks, not bars; export bars instead (in MetaTrader 5: View, Symbols, Bars, Export Bars)"
+EXPORT_BARS = "export bars instead (in MetaTrader 5: View, Symbols, Bars, Export Bars)"
+TICKS = f"these are ticks, not bars; {EXPORT_BARS}"
 
 
 def letters(cell: str) -> str:
@@ -71,7 +73,7 @@ def by_order(cells: list[str], line: int) -> Places | None:
     if not times.has_date_and_clock(cells[start]) and _starts_with_clock(cells[start + 1 :]):
         places["clock"] = start + 1
     first = max(places.values()) + 1
-    if first < len(cells) and not is_number(cells[first]):  # Some vendors put the symbol after the time.
+    if len(cells) > first + 5 and SYMBOL.fullmatch(cells[first]) and not is_blank(cells[first]):
         first += 1
     count = sum(map(is_number, cells[first:]))
     if count < 2:
@@ -80,7 +82,7 @@ def by_order(cells: list[str], line: int) -> Places | None:
     if times.is_between_seconds(stamp):
         raise Unreadable(line, TICKS)
     if count < len(PRICES):
-        raise Unreadable(line, f"it has {count} numbers, too few for a bar; if {TICKS.replace('; ', ', ', 1)}")
+        raise Unreadable(line, f"it has {count} numbers, too few for a bar; if these are ticks, {EXPORT_BARS}")
     if len(cells) == first + len(PRICES):
         raise Unreadable(line, f"the bars have four prices and no volume column; {NO_VOLUME}")
     return places | {role: first + offset for offset, role in enumerate((*PRICES, "volume"))}
