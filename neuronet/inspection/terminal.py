@@ -34,7 +34,7 @@ class Terminal:
         obstacles = self.choice.obstacles(model, release)
         if obstacles:
             loader = self.choice.loader(release)
-            message = f"{loader} would not load it, and the expert would start a random model: {'; '.join(obstacles)}"
+            message = f"the expert would start a random model, as {loader} would not load it: {'; '.join(obstacles)}"
             yield Finding("error", "release", message, self._loading_advice(path, model, release))
 
     def of_layers(self, model: Model, net: CNet) -> Iterator[Finding]:
