@@ -53,6 +53,7 @@ def test_a_conversion_that_is_advised_mends_the_model(by_library, check, neurone
         (Case("2021/dense-sgd").start, "--release", "2024-11"),
         (Case("2021/part8-fractal").start, "--release", "2024-11"),
         (Case("2024-05/dense-adam").start, "--release", "2021"),
+        (Case("2024-05/dense-adam").start, "--release", "2024-05", "--set", "MAX_GRAD=1"),
         (LAYOUTS / "2024-11-mamba.nnw",),
     ],
 )

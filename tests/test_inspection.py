@@ -69,8 +69,11 @@ def test_check_knows_whether_the_library_can_run_cross_attention(codes, tmp_path
 )
 def test_check_finds_sick_weights(values, code, status, named, codes, tmp_path):
     net = create(dense(4), dense(9), dense(5, "TANH"), dense(2))
-    net.layers[1].Weights.AssignArray(np.resize(values, 50))
-    net.Save(tmp_path / "m.nnw")
+    # Save refuses a NaN, so the weights go into the file in place of these.
+    marker = np.arange(50, dtype="<f4")
+    net.layers[1].Weights.AssignArray(marker)
+    net.Save(path := tmp_path / "m.nnw")
+    path.write_bytes(path.read_bytes().replace(marker.tobytes(), np.resize(values, 50).astype("<f4").tobytes()))
     assert named in codes("m.nnw", status=status)[code]
     assert code in codes("m.nnw", "--strict", status=1)
 

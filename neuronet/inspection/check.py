@@ -128,13 +128,11 @@ class Checker:
         choice = self.terminal.choice
         named = choice.named or (choice.copy.nearest if choice.copy else None)
         problem = str(error).removeprefix(f"{path}: ")
-        if named and _opens_by_itself(path):
-            refusals = list(self.terminal.of_loading(path, model, named))
-            advice = "the file is sound; check it under its own --release"
-            return refusals or [Finding("warning", "not-run", f"it could not be tried: {problem}", advice)]
-        if isinstance(error, InputError):
-            return [Finding("error", "release", problem, "name the --release and the constants that it was made with")]
-        return [_unreadable(path, error)]
+        if not isinstance(error, InputError) and not _opens_by_itself(path):
+            return [_unreadable(path, error)]
+        refusals = list(self.terminal.of_loading(path, model, named)) if named else []
+        advice = "the file is sound; name the --release and the constants that it was made with"
+        return refusals or [Finding("error", "release", problem, advice)]
 
     def _sizes(self, path: Path, net: CNet) -> Iterator[Finding]:
         (expert, role), source = expert_of(path), self._source(path)
