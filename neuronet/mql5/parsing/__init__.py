@@ -1,0 +1,1 @@
+"""The second stage: tokens become a syntax tree."""

@@ -1,0 +1,1 @@
+"""The first stage: files become one list of tokens, with directives obeyed and macros expanded."""
