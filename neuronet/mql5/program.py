@@ -90,7 +90,9 @@ class Program(Module):
         """Calls a function or a static method. The Python values choose the overload; pass a Ref for `&`."""
         signature, values = self._choose(name, [self.overloads(name)], arguments)
         owner = name.rpartition("::")[0]
-        function = getattr(self._class(owner), signature.python_name) if owner else self.namespace[signature.python_name]
+        function = (
+            getattr(self._class(owner), signature.python_name) if owner else self.namespace[signature.python_name]
+        )
         with self.guarded():
             return function(*values)
 
@@ -118,7 +120,9 @@ class Program(Module):
         source_names = {python_name: name for name, python_name in self.translation.classes.items()}
         return [source_names.get(cls.__name__, cls.__name__) for cls in type(instance).__mro__]
 
-    def _choose(self, name: str, levels: list[list[Signature]], arguments: tuple[Any, ...]) -> tuple[Signature, list[Any]]:
+    def _choose(
+        self, name: str, levels: list[list[Signature]], arguments: tuple[Any, ...]
+    ) -> tuple[Signature, list[Any]]:
         for signatures in levels:
             fits = []
             for signature in signatures:

@@ -14,7 +14,9 @@ class Source:
         self.tokens = [token for token in preprocessor.tokens if not token.trusted]
         defined = preprocessor.macros.defined
         own = preprocessor.options.defines
-        self.macros: dict[str, Macro] = {name: macro for name, macro in defined.items() if not macro.trusted or name in own}
+        self.macros: dict[str, Macro] = {
+            name: macro for name, macro in defined.items() if not macro.trusted or name in own
+        }
         self.files = preprocessor.files
         self.includes = preprocessor.includes
         self.substituted = preprocessor.substituted

@@ -13,7 +13,11 @@ from neuronet.mql5.resolving.effects import Effects, is_private
 from neuronet.mql5.resolving.symbols import Function, FunctionPointer, Record, algebra_of, record_of
 from neuronet.mql5.resolving.types import BOOL, STRING, ArrayOf, Enumeration, Pointer, Type
 
-_TEXT_OF: dict[Type, str] = {types.FLOAT: "mql.float_text", types.DATETIME: "mql.time_text", types.COLOR: "mql.color_text"}
+_TEXT_OF: dict[Type, str] = {
+    types.FLOAT: "mql.float_text",
+    types.DATETIME: "mql.time_text",
+    types.COLOR: "mql.color_text",
+}
 _LOGIC = {"&&": "and", "||": "or"}
 
 
@@ -186,7 +190,11 @@ class ExpressionEmitter(NumberEmitter):
         return infix(left, operator, right).bounded(0, 1)
 
     def _choice(self, node: tree.Choice) -> Code:
-        condition, first, second = self.condition(node.condition), self.value(node.when_true), self.value(node.when_false)
+        condition, first, second = (
+            self.condition(node.condition),
+            self.value(node.when_true),
+            self.value(node.when_false),
+        )
         text = f"{first.within(Binds.OR)} if {condition.within(Binds.OR)} else {second.text}"
         return Code(text, Binds.CHOICE, min(first.low, second.low), max(first.high, second.high))
 
@@ -235,7 +243,10 @@ class ExpressionEmitter(NumberEmitter):
         """The arguments without those defaults that the Python function has too."""
         count = len(arguments)
         if function and not function.is_virtual and not function.binding:
-            while count > first_python_default(function) and arguments[count - 1] is function.parameters[count - 1].initial:
+            while (
+                count > first_python_default(function)
+                and arguments[count - 1] is function.parameters[count - 1].initial
+            ):
                 count -= 1
         return arguments[:count]
 

@@ -106,7 +106,11 @@ def transfer(found: Counting, body: tree.Block) -> Transfer | None:
             written = _unconverted(left)
             if isinstance(written, tree.Call) and len(written.arguments) > 1 and operator in COMPARISONS:
                 moved = _moved("Write", written, written.arguments[2:], written.arguments[1], found.counter)
-                if moved and right.value is not None and not COMPARISONS[operator](moved.element.bits // 8, right.value):
+                if (
+                    moved
+                    and right.value is not None
+                    and not COMPARISONS[operator](moved.element.bits // 8, right.value)
+                ):
                     return moved
     return None
 

@@ -86,7 +86,9 @@ class ModuleEmitter(StatementEmitter):
 
     def _write_constants(self) -> None:
         """The macros, and those constants of the headers that the program uses."""
-        for symbol in sorted(self.names.constants, key=lambda each: each.order if isinstance(each, NamedConstant) else 0):
+        for symbol in sorted(
+            self.names.constants, key=lambda each: each.order if isinstance(each, NamedConstant) else 0
+        ):
             if isinstance(symbol, NamedConstant):
                 self._write_constant(symbol)
             else:
@@ -102,7 +104,11 @@ class ModuleEmitter(StatementEmitter):
         entries = [f"{value}: {quoted(name)}" for value, name in sorted(first_names.items())]
         line = f"{self.names.of_constant(enumeration)} = {{{', '.join(entries)}}}"
         if not self.out.fits(line):
-            line = f"{self.names.of_constant(enumeration)} = {{\n" + "".join(f"{INDENT}{entry},\n" for entry in entries) + "}"
+            line = (
+                f"{self.names.of_constant(enumeration)} = {{\n"
+                + "".join(f"{INDENT}{entry},\n" for entry in entries)
+                + "}"
+            )
         self.out.line(line)
 
     def _definition(self, definition: Definition) -> None:
@@ -191,7 +197,9 @@ class ModuleEmitter(StatementEmitter):
     def _write_late_globals(self) -> None:
         if self._late_globals:
             self.out.blank(2)
-            self.out.comment("// These global variables need the definitions above. They are made in the source's order.")
+            self.out.comment(
+                "// These global variables need the definitions above. They are made in the source's order."
+            )
         for variable in self._late_globals:
             assert variable.initial
             self.out.at = variable.at
@@ -220,7 +228,9 @@ class ModuleEmitter(StatementEmitter):
 
     def _annotation(self, type_: Type) -> str:
         if record := record_of(type_):
-            is_defined = record.is_complete and not record.problem and not (record.binding and record.binding.unsupported)
+            is_defined = (
+                record.is_complete and not record.problem and not (record.binding and record.binding.unsupported)
+            )
             name = self.names.of_record(record) if is_defined else "mql.Object"
             return f"{name} | None" if isinstance(type_, Pointer) else name
         if isinstance(type_, ArrayOf):

@@ -247,7 +247,9 @@ class StatementEmitter(ExpressionEmitter):
         transfer = loops.transfer(counting, body)
         if transfer and not any(isinstance(node, tree.Call) for node in counting.start.walk()):
             handle, array = self.value(transfer.handle), self.value(transfer.array)
-            arguments[0] = call(f"mql.{transfer.direction}_block", handle, array, quoted(transfer.element.name), start, stop)
+            arguments[0] = call(
+                f"mql.{transfer.direction}_block", handle, array, quoted(transfer.element.name), start, stop
+            )
         elif start.text == "0" and step == 1:
             del arguments[0]
         self.out.line(f"for {self.names.of_variable(counting.counter)} in {call('range', *arguments).text}:")
@@ -292,7 +294,9 @@ class StatementEmitter(ExpressionEmitter):
 
     def _cases_that_fall_through(self, switch: tree.Switch, subject: Code) -> None:
         numbered = list(enumerate(switch.sections))
-        entries = ", ".join(f"{self.value(label).text}: {number}" for number, section in numbered for label in section.labels)
+        entries = ", ".join(
+            f"{self.value(label).text}: {number}" for number, section in numbered for label in section.labels
+        )
         default = next((number for number, section in numbered if section.is_default), len(numbered))
         first = self.names.new_local("first_case")
         self.out.line(f"{first} = {{{entries}}}.get({subject.text}, {default})")

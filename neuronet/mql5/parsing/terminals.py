@@ -6,7 +6,9 @@ This is where `a < b` is told from `vector<float>`, and `(total) + n` from a cas
 from neuronet.mql5 import limits
 from neuronet.mql5.preprocessing.tokens import Token
 
-PRIMITIVES = frozenset("void bool char uchar short ushort int uint long ulong float double string datetime color".split())  # noqa: SIM905
+PRIMITIVES = frozenset(
+    "void bool char uchar short ushort int uint long ulong float double string datetime color".split()
+)  # noqa: SIM905
 _ALGEBRA = frozenset({"vector", "vectorf", "matrix", "matrixf"})
 _SPELLINGS = {
     "MODIFIER": "const static virtual input sinput extern inline override final",
@@ -56,6 +58,8 @@ class Classifier:
         self._braces: list[str] = []  # For each open brace: a class's name, _NAMESPACE or _CODE.
         self._next_brace = _CODE
         self._open_angles = 0
+        self._in_template_heading = False
+        self._end_of_type: Token | None = None  # The `>` of the latest type such as vector<float>.
         self._template_parameters: list[tuple[str, int]] = []  # Each with the number of braces around it.
 
     def classified(self) -> list[Token]:
@@ -110,6 +114,7 @@ class Classifier:
     def _keyword(self, token: Token) -> None:
         self._add(token, self._terminals[token.text])
         if token.text == "template":
+            self._in_template_heading = True
             distance = 2
             while self._ahead(distance).text in ("typename", "class") and distance < _LONGEST_TYPE_ARGUMENTS:
                 self._template_parameters.append((self._ahead(distance + 1).text, len(self._braces)))
@@ -159,7 +164,7 @@ class Classifier:
         behind, ahead = self._behind(), self._ahead()
         if behind.text in _TYPE_INTRODUCERS or behind.text in ("new", "typename"):
             return True
-        if behind.text == "." or behind.type in ("TYPE", "_CLOSE_ANGLE"):
+        if behind.text == "." or behind.type == "TYPE" or behind is self._end_of_type:
             return False
         if not self._is_type(parts[-1]):
             # Two names in a row begin a declaration. Its unknown type is an error only if it can be reached.
@@ -197,7 +202,9 @@ class Classifier:
                 self._following.append(token.respelt("symbol", ">"))
             self._open_angles -= 1
             self._add(token, "_CLOSE_ANGLE")
-        elif text == "::" and self._behind().type != "_CLOSE_ANGLE" and self._is_name(self._ahead()):
+            self._end_of_type = None if self._in_template_heading else token
+            self._in_template_heading = False
+        elif text == "::" and self._behind() is not self._end_of_type and self._is_name(self._ahead()):
             self._name(token, ["", self._following.pop().text])
         elif text == "~" and self._ahead().text == self._enclosing_brace():
             self._add(token.respelt("name", "~" + self._following.pop().text), "NAME")

@@ -283,7 +283,9 @@ class Resolver(FunctionResolver):
         else:
             self._define_global(variable, declarator, home, is_declaration)
 
-    def _define_global(self, variable: Variable, declarator: syntax.Declarator, home: Scope, is_declaration: bool) -> None:
+    def _define_global(
+        self, variable: Variable, declarator: syntax.Declarator, home: Scope, is_declaration: bool
+    ) -> None:
         if is_declaration:
             self._only_declared.add(variable)
         self._globals_to_initialize[variable] = declarator, home

@@ -187,7 +187,9 @@ def _outline(template: FunctionTemplate) -> list[object]:
 def _completed(declaration: syntax.Function, definition: syntax.Function) -> syntax.Function:
     """The definition, with the default values and the `static` that only its declaration has."""
     parameters = [
-        replace(defined, declarator=replace(defined.declarator, value=declared.declarator.value or defined.declarator.value))
+        replace(
+            defined, declarator=replace(defined.declarator, value=declared.declarator.value or defined.declarator.value)
+        )
         for declared, defined in zip(declaration.parameters, definition.parameters, strict=True)
     ]
     return replace(definition, parameters=parameters, modifiers=declaration.modifiers | definition.modifiers)

@@ -143,7 +143,9 @@ class ObjectResolver(OverloadResolver):
         if source.type == type_ and tree.is_fresh(source):
             return source
         if type_.algebra:
-            return tree.Intrinsic(type_, "copy", source) if source.type == type_ else conversions.cast(source, type_, at)
+            return (
+                tree.Intrinsic(type_, "copy", source) if source.type == type_ else conversions.cast(source, type_, at)
+            )
         if construction := self._by_constructor(type_, [source], at):
             return construction
         instance = self._by_constructor(type_, [], at)

@@ -32,7 +32,9 @@ class OperatorResolver(ObjectResolver):
             return operand if isinstance(type_, Pointer) else tree.Convert(Pointer(record), operand)
         if operator == "*" and isinstance(type_, Pointer) and (record := record_of(type_)):
             return tree.Convert(record, operand)
-        if not (operator == "!" and isinstance(type_, Pointer)) and (call := self.overloaded(operator, operand, [], at)):
+        if not (operator == "!" and isinstance(type_, Pointer)) and (
+            call := self.overloaded(operator, operand, [], at)
+        ):
             return call
         if operator == "!":
             operand = self.truth(operand, at)
@@ -141,7 +143,9 @@ class OperatorResolver(ObjectResolver):
         return owner
 
     def _row(self, owner: tree.Expression, indices: list[tree.Expression], at: Token) -> tree.Expression:
-        if isinstance(owner.type, Record) and (row := self.choose(self.methods_named(owner.type, "Row", at), indices, at)):
+        if isinstance(owner.type, Record) and (
+            row := self.choose(self.methods_named(owner.type, "Row", at), indices, at)
+        ):
             return self.call_of(row, owner, indices, at)
         raise at.error(f"'{owner.type}' needs an index for each of its dimensions")
 

@@ -81,7 +81,9 @@ class OverloadResolver(Context):
         self, template: FunctionTemplate, arguments: list[tree.Expression], given: Sequence[Type], at: Token
     ) -> Function | None:
         declaration = template.declaration
-        if len(given) > len(template.parameters) or (len(arguments) > len(declaration.parameters) and not declaration.rest):
+        if len(given) > len(template.parameters) or (
+            len(arguments) > len(declaration.parameters) and not declaration.rest
+        ):
             return None
         deduced = dict(zip(template.parameters, given, strict=False))
         open_names = template.parameters[len(given) :]

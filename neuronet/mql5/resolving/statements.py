@@ -38,7 +38,9 @@ class StatementResolver(ExpressionResolver):
                     self.default(function, position)
             statements = []
             if function.owner and function.is_constructor:
-                statements += self._initializers(function.owner, definition.initializers if definition else [], function.at)
+                statements += self._initializers(
+                    function.owner, definition.initializers if definition else [], function.at
+                )
             if definition and definition.body:
                 statements += self._block(definition.body).statements
         return tree.Block(function.at, statements)
