@@ -53,6 +53,35 @@ def test_five_training_steps(case, tmp_path):
         assert_within_limit(case, "second_gradient", gradients)
 
 
+def inner_neurons(net):
+    return [neuron for layer in net.layers for neuron in list(layer.walk())[1:]]
+
+
+@every_case
+def test_replay_agrees_with_the_plain_path_bit_for_bit_as_train_flags_change(case, tmp_path):
+    changes = [
+        lambda net: None,
+        lambda net: None,
+        lambda net: [neuron.TrainMode(False) for neuron in inner_neurons(net)[::2]],
+        lambda net: [neuron.TrainMode(number % 2 == 0) for number, neuron in enumerate(inner_neurons(net))],
+        lambda net: net.TrainMode(False),
+        lambda net: net.TrainMode(True),
+        lambda net: [layer.TrainMode(False) for layer in net.layers[1::2]],
+        lambda net: net.TrainMode(True),
+    ]
+    replayed, plain = case.loaded(), case.loaded()
+    plain.OpenCL.queue.run_plainly()
+    for turn, change in enumerate(changes):
+        outputs = []
+        for net in (replayed, plain):
+            change(net)
+            outputs.append(case.forward(net, turn % 5).tobytes())
+            net.backProp(case.data["y"][turn % 5], case.second(turn % 5))
+        assert outputs[0] == outputs[1], f"turn {turn}"
+    assert replayed.getRecentAverageError() == plain.getRecentAverageError()
+    assert saved(replayed, tmp_path) == saved(plain, tmp_path)
+
+
 @every_case
 def test_the_layers_own_methods_match_the_replayed_step_bit_for_bit(case, tmp_path):
     replayed, direct = case.loaded(), case.loaded()

@@ -1,19 +1,25 @@
 """Run one training step of small models under Oclgrind, looking for races and for accesses out of bounds.
 
-python tools/oclgrind.py [PATTERN]
+python tools/oclgrind.py [PATTERN] [--sample] [--lanes 256]
 
 PATTERN is a regular expression on the names of the cases: those of fixtures/layers, and the shapes below.
-Each case runs with both presets. All buffers lie in one block of memory, in which Oclgrind sees no bounds,
-so each distinct call is then run once more with a buffer of its own for each argument.
+Each case runs in groups of 256 lanes, as on most GPUs; of 64, as on small ones; and of 1, as on a CPU.
+--sample keeps just enough of the cases to run each of their kernels, in each number type.
+
+All buffers lie in one block of memory, in which Oclgrind sees no bounds. So each distinct call is then run once more,
+with a buffer of its own for each argument.
 """
 
+import argparse
+import functools
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,24 +28,35 @@ import pyopencl as cl
 from neuronet import CLayerDescription, CNet, Release
 from neuronet.device import program
 from neuronet.device.buffer import Storage
-from neuronet.release import RELEASES
+from neuronet.device.kernels import CALL_WORDS, FIRST_ARGUMENT, TASK_WORDS
+from neuronet.device.plan import argument_words
+from neuronet.device.runtime import CPU_SHARED_BYTES
+from neuronet.training.samples import second_inputs
 
 CASES = Path(__file__).parents[1] / "fixtures" / "layers"
 BUILD = "-Drestrict= -Dalways_inline=noinline"  # Oclgrind cannot interpret what the compiler makes of these
-GROUP_LIMITS = {"GPU preset": 64, "CPU preset": 1}
-MOST_BUFFERS = 16
+LANES = (256, 64, 1)
+LOCAL_BYTES = 28 * 1024  # of the 32 KiB that every device has, the rest is for its driver
+MOST_BUFFERS = CALL_WORDS - FIRST_ARGUMENT
+CASES_A_PROCESS = 8
 
-# Inputs, and a layer whose size reaches kernels that the reference cases are too small for.
+# The inputs, and a layer whose size reaches code that the reference cases are too small for.
+TILED_CONV = {"type": "defNeuronConvOCL", "count": 33, "window": 5, "step": 5, "window_out": 34}
 SHAPES = {
-    "tiled-conv": (33 * 5, {"type": "defNeuronConvOCL", "count": 33, "window": 5, "step": 5, "window_out": 34}),
-    "split-conv": (32 * 2, {"type": "defNeuronConvOCL", "count": 32, "window": 2, "step": 2, "window_out": 385}),
-    "cut-conv": (7, {"type": "defNeuronConvOCL", "count": 5, "window": 3, "step": 2, "window_out": 2}),
-    "wide-node": (65, {"type": "defNeuronNODEOCL", "count": 1, "window": 65, "step": 1}),
-    "long-conformer": (66, {"type": "defNeuronConformerOCL", "count": 33, "window": 2, "window_out": 2, "step": 1}),
-    "wide-dense": (130, {"count": 75}),
+    "2021/tiled-conv": (33 * 5, TILED_CONV),
+    "2024-05/tiled-conv": (33 * 5, TILED_CONV),
+    "2024-05/split-conv": (64, {"type": "defNeuronConvOCL", "count": 32, "window": 2, "step": 2, "window_out": 385}),
+    "2024-05/cut-conv": (7, {"type": "defNeuronConvOCL", "count": 5, "window": 3, "step": 2, "window_out": 2}),
+    "2024-05/wide-node": (65, {"type": "defNeuronNODEOCL", "count": 1, "window": 65, "step": 1}),
+    "2024-05/long-conformer": (
+        66,
+        {"type": "defNeuronConformerOCL", "count": 33, "window": 2, "window_out": 2, "step": 1},
+    ),
+    "2024-05/wide-dense": (130, {"count": 75}),
 }
 
 
+@functools.cache
 def cases():
     """Each case's release and layer descriptions, by name."""
     found = {}
@@ -47,86 +64,154 @@ def cases():
         spec = json.loads(path.read_text())
         found[f"{spec['release']}/{path.parent.name}"] = spec["release"], spec["layers"]
     for name, (inputs, layer) in SHAPES.items():
-        found[f"2024-05/{name}"] = "2024-05", [{"count": inputs}, layer]
+        found[name] = name.partition("/")[0], [{"count": inputs}, layer]
     return found
 
 
-def step(release, layers):
-    """The calls of one training step, which has run when this returns; and the queue that holds their buffers."""
+def queued_step(name):
+    """A queue in which one training step of the case waits, and the calls of that step."""
+    release, layers = cases()[name]
     net = CNet(Release.named(release, MAX_WEIGHT=100), seed=1)
     net.Create([CLayerDescription(**layer) for layer in layers])
-    queue, calls, random = net.OpenCL.queue, [], np.random.default_rng(0)
-    queue.observer = lambda plan, _: calls.extend(c for wave in plan.waves for chain in wave for c in chain.calls)
-    second = random.normal(size=max(layer.second_inputs() for layer in net.layers) or 1)
-    for _ in range(2):  # BatchNorm skips a new network's first input
+    queue, random = net.OpenCL.queue, np.random.default_rng(0)
+    calls, add = [], queue.add
+
+    def add_and_note(call, source=None):
+        calls.append(call)
+        add(call, source)
+
+    queue.add = add_and_note
+    second = random.normal(size=second_inputs(net) or 1)
+    passes = 2 if "BatchNorm" in str(layers) else 1  # BatchNorm skips a new network's first input
+    for _ in range(passes):
         net.feedForward(random.normal(size=net.layers[0].Neurons()), tem=False, second=second)
     net.backProp(random.random(net.layers[-1].Neurons()))
-    net.getResults()
-    return calls, queue
+    return queue, calls
+
+
+def sample(names):
+    """Few and small cases that call all the kernels which these cases call, in each number type."""
+    reached, calls_made = {}, {}
+    for name in names:
+        queue, calls = queued_step(name)
+        reached[name], calls_made[name] = {(call.kernel, queue.real) for call in calls}, len(calls)
+    missing, chosen = set().union(*reached.values()), []
+    while missing:
+        chosen.append(max(names, key=lambda name: len(reached[name] & missing) / calls_made[name]))
+        missing -= reached[chosen[-1]]
+    for name in reversed(chosen.copy()):  # a later choice may have made an earlier one needless
+        if reached[name] <= set().union(*(reached[other] for other in chosen if other != name)):
+            chosen.remove(name)
+    return sorted(chosen)
 
 
 class Isolator:
     """Runs a call with each of its buffers allocated on its own."""
 
-    def __init__(self, queue):
-        runtime, names = queue.runtime, [f"own{number}" for number in range(MOST_BUFFERS)]
-        choice = "".join(f"(offset) == {number} ? {name} : " for number, name in enumerate(names))
-        source = re.sub(r"#define BUFFER.*", f"#define BUFFER(offset) ({choice}memory)", program.source())
-        source = source.replace("void Run(", "void Run(" + "".join(f"global char *{name}, " for name in names))
-        options = [f"-D{name}={value}" for name, value in queue.release.defines().items()]
+    def __init__(self, runtime):
         self.context, self.preset = cl.Context([runtime.device.handle]), runtime.preset
-        self.entry = cl.Program(self.context, source).build([*options, f"-DLANES={self.preset.lanes}", "-w"]).Run
-        self.commands, self.seen = cl.CommandQueue(self.context), set()
+        self.commands, self.entries, self.seen = cl.CommandQueue(self.context), {}, set()
+
+    def entry(self, kernel, release):
+        """Run, for this kernel alone. BUFFER(n) is the n-th of the buffers that come before `memory`."""
+        source = program.source([kernel], release.defines() | {"LANES": str(self.preset.lanes)}, numbered=True)
+        names = [f"own{number}" for number in range(MOST_BUFFERS)]
+        choice = "".join(f"(offset) == {number} ? {name} : " for number, name in enumerate(names))
+        source = re.sub(r"#define BUFFER.*", f"#define BUFFER(offset) ({choice}memory)", source)
+        source = source.replace("(global char *memory", f"(global char *{', global char *'.join([*names, 'memory'])}")
+        source = source.replace("runner(memory", f"runner({', '.join(names)}, memory")
+        if source not in self.entries:
+            self.entries[source] = cl.Program(self.context, source).build(["-w"]).Run
+        return self.entries[source]
 
     def run(self, call, queue):
         shape = tuple(argument.size if isinstance(argument, Storage) else argument for argument in call.arguments)
-        if (call.kernel, call.items, shape) in self.seen:
+        if (key := (call.kernel, call.items, shape, queue.release.name)) in self.seen:
             return
-        self.seen.add((call.kernel, call.items, shape))
+        self.seen.add(key)
         storages = list(dict.fromkeys(argument for argument in call.arguments if isinstance(argument, Storage)))
+        words = list(argument_words(call, queue.real))
+        at = 0
+        for argument, parameter in zip(call.arguments, call.kernel.parameters, strict=True):
+            if parameter.is_buffer:
+                words[at] = storages.index(argument)
+            at += parameter.words
+
         word, share = np.dtype(f"<i{queue.real.itemsize}"), call.items_per_task(self.preset)
-        words = zip(call.arguments, queue._words(call, word), strict=True)
-        arguments = [storages.index(given) if isinstance(given, Storage) else value for given, value in words]
         tasks = -(-call.items // share)
-        directory = [value for task in range(tasks) for value in (4 * tasks, 1, task, 0)]
-        table = np.array([*directory, call.kernel.number, 1, call.items, share, *arguments], word)
-        padded = call.kernel.name == "UpdateWeightsAdam" and self.preset.lanes > 1  # see that kernel
-        arrays = [np.pad(queue.read(storage), (0, -storage.size % 4 * padded)) for storage in storages]
+        directory = [value for task in range(tasks) for value in (TASK_WORDS * tasks, 1, task, 0)]
+        table = np.array([*directory, 0, 1, call.items, share, *words], word)
+        arrays = [queue.read(storage) for storage in storages]
+        if call.kernel.name == "UpdateWeightsAdam" and self.preset.lanes > 1:  # it may reach into the padding
+            arrays = [np.pad(array, (0, -array.size % 4)) for array in arrays]
+        arrays = [array if array.size else np.zeros(1, np.uint8) for array in arrays]
         arrays += [np.zeros(1, word)] * (MOST_BUFFERS + 1 - len(arrays)) + [table]
-        buffers = [cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays]
-        constants = np.array(queue.release.kernel_constants(), queue.real)
-        self.entry(self.commands, (tasks * self.preset.lanes,), (self.preset.lanes,), *buffers, constants).wait()
+        arguments = [cl.Buffer(self.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=array) for array in arrays]
+        arguments.append(np.array(queue.release.kernel_constants(), queue.real))
+        if self.preset.lanes == 1:
+            arguments.append(cl.LocalMemory(CPU_SHARED_BYTES))
+        entry = self.entry(call.kernel, queue.release)
+        entry(self.commands, (tasks * self.preset.lanes,), (self.preset.lanes,), *arguments).wait()
 
 
-def inside(names):
-    isolator = None
+def inside(names, lanes):
+    """What runs under Oclgrind."""
+    isolator, plans = None, []
     for name in names:
-        print(name, flush=True)
-        calls, queue = step(*cases()[name])
-        isolator = isolator or Isolator(queue)
-        for call in calls:
-            isolator.run(call, queue)
+        print(name, file=sys.stderr, flush=True)
+        queue, _ = queued_step(name)
+        queue.observer = lambda plan, _: plans.append(plan)
+        queue.build_together()  # so that calls share launches as they do in a long run
+        queue.check_finite()
+        if queue.runtime.preset.lanes != lanes:
+            sys.exit(f"the groups have {queue.runtime.preset.lanes} lanes, not {lanes}")
+        isolator = isolator or Isolator(queue.runtime)
+        for chain in (chain for wave in plans.pop().waves for chain in wave):
+            for call in chain.calls:
+                isolator.run(call, queue)
 
 
-def grind(release, preset, pattern):
-    """Whether the matching cases of one release are clean."""
-    names = [name for name in cases() if name.startswith(release) and re.search(pattern, name)]
-    if not names:
-        return True
+def grind(names, lanes):
+    """Whether these cases are clean."""
+    started = time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         command = ["oclgrind", "--data-races", "--log", log, "--build-options", BUILD, "--max-errors", "5"]
-        command += ["--max-wgsize", str(GROUP_LIMITS[preset]), sys.executable, __file__, "--inside", *names]
+        command += ["--num-threads", "1", "--max-wgsize", str(lanes), "--local-mem-size", str(LOCAL_BYTES)]
+        command += [sys.executable, __file__, "--lanes", str(lanes), "--inside", *names]
         done = subprocess.run(command, capture_output=True, text=True)
-        faults = log.read_text() + (done.stdout + done.stderr) * bool(done.returncode)
-    print(f"{release}, {preset}: {len(names)} cases, {'FAULTS' if faults else 'clean'}\n{faults}".strip(), flush=True)
+        faults = log.read_text() if log.exists() else ""
+    if done.returncode:
+        faults += f"{done.stdout}{done.stderr}It ended with status {done.returncode}."
+    verdict = f"{'FAULTS' if faults else 'clean'} with {lanes} lanes, in {time.perf_counter() - started:.0f} s"
+    print(f"{verdict}: {' '.join(names)}\n{faults}".strip(), flush=True)
     return not faults
 
 
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("pattern", nargs="?", default="")
+    parser.add_argument("--sample", action="store_true")
+    parser.add_argument("--lanes", type=int, choices=(256, 128, 64, 1), action="append")
+    parser.add_argument("--jobs", type=int, default=2, help="processes at a time (default 2)")
+    parser.add_argument("--inside", nargs="+", help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.inside:
+        inside(args.inside, args.lanes[0])
+        return
+    if not shutil.which("oclgrind"):
+        sys.exit("Oclgrind is not installed. Debian's package is called oclgrind.")
+    names = [name for name in cases() if re.search(args.pattern, name)]
+    if not names:
+        sys.exit(f"no case matches {args.pattern!r}")
+    if args.sample:
+        names = sample(names)
+    batches = [names[start : start + CASES_A_PROCESS] for start in range(0, len(names), CASES_A_PROCESS)]
+    with ThreadPoolExecutor(args.jobs) as pool:
+        runs = [pool.submit(grind, batch, lanes) for lanes in args.lanes or LANES for batch in batches]
+    if not all(run.result() for run in runs):
+        sys.exit(1)
+
+
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--inside"]:
-        inside(sys.argv[2:])
-    else:
-        with ThreadPoolExecutor(2) as pool:
-            runs = product(reversed(RELEASES), GROUP_LIMITS, sys.argv[1:2] or [""])
-            sys.exit(not all(list(pool.map(lambda run: grind(*run), runs))))
+    main()

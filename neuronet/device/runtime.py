@@ -26,7 +26,7 @@ HOW_TO_INSTALL = (
 )
 
 NVIDIA_REGISTERS = 128  # for each work-item; left alone, the compiler takes so many that only one group fits a core
-CPU_SHARED_BYTES = 2**15  # at least SHARED reals; see Run in NeuroNet.cl
+CPU_SHARED_BYTES = 24 * 1024  # room for SHARED reals of either type; see Run in NeuroNet.cl
 CONSTANTS = 8  # the members of Constants in NeuroNet.cl
 QUIET_SECONDS = 0.4  # a program that takes longer than this is being compiled, not fetched from a cache
 CHUNK = 2**25  # bytes that move at a time when the block of memory grows

@@ -72,6 +72,7 @@ def measure(workload: str, device: str | None, folder: Path, seconds: float, pro
 def memory_speed(device: str | None) -> dict[str, Any]:
     """In GB/s: a plain pass over memory, and the Adam update of the PatchTST encoder's largest layer."""
     open_cl = COpenCLMy(Release.named("2024-05"), Random(1, xorshift=True), device)
+    result: dict[str, Any] = {"device": open_cl.queue.runtime.device.name}
     inputs, outputs = 23_040, 1024
     count = (inputs + 1) * outputs
     plain, values, first = (open_cl.GenerateWeights(size, fan=inputs) for size in (3 * count, count, count))
@@ -81,7 +82,6 @@ def memory_speed(device: str | None) -> dict[str, Any]:
         "stream": ("Stream", plain.Total() // 4, 4, plain),
         "adam": ("UpdateWeightsAdam", count, 4, values, gradient, source, first, second, rate, inputs, True),
     }
-    result: dict[str, Any] = {"device": open_cl.queue.runtime.device.name}
     for name, call in kernels.items():
         times = []
         for _ in range(6):
