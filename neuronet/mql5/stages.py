@@ -71,7 +71,9 @@ def _translated(preprocessor: Preprocessor) -> Translation:
         unused_defines=unused_defines,
         enums={enumeration.name: enumeration.values for enumeration in resolver.enumeration_scopes},
         signatures=_signatures(resolver.functions, emitter.names),
-        classes={record.name: emitter.names.of_record(record) for record in resolver.records if not record.binding},
+        classes={
+            record.name: emitter.names.of_record(record) for record in resolver.records if emitter.names.has(record)
+        },
     )
 
 
@@ -94,7 +96,7 @@ def _signatures(functions: list[Function], names: Names) -> dict[str, list[Signa
 
     signatures: dict[str, list[Signature]] = {}
     for function in functions:
-        is_written = function.owner is not None or function.definition is not None
+        is_written = function.owner is not None or names.has(function)
         if is_written and not (function.owner and (function.owner.problem or function.owner.algebra)):
             signature = Signature(
                 python_name=names.of_function(function),

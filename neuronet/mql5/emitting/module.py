@@ -1,5 +1,6 @@
 """Writes the module: its imports and constants, each definition in the source's order, and the global variables."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import PurePath
 
@@ -32,14 +33,15 @@ _MAIN = 'if __name__ == "__main__":\n    raise SystemExit(mql.main(globals()))'
 class ModuleEmitter(StatementEmitter):
     def __init__(self, definitions: list[Definition]) -> None:
         super().__init__(Names())
-        self._definitions = definitions
         self._unwritten: set[object] = set()  # What a line of the module itself cannot use yet.
         self._late_globals: list[Variable] = []
-        for definition in definitions:
+        self._unwritten.update(definitions)
+        self._when_used = [each for each in definitions if each.at.trusted and not isinstance(each, Variable)]
+        self._definitions = [each for each in definitions if each not in self._when_used]
+        for definition in self._definitions:
             self._claim_names(definition)
 
     def _claim_names(self, definition: Definition) -> None:
-        self._unwritten.add(definition)
         if isinstance(definition, EnumerationDefinition):
             for symbol in [definition.type, *definition.members]:
                 self.names.claim(symbol, symbol.name)
@@ -54,13 +56,29 @@ class ModuleEmitter(StatementEmitter):
     def module(self, source: str, options: Options) -> list[Line]:
         for definition in self._definitions:
             self._definition(definition)
-        self._write_late_globals()
+        late_globals = self._written_apart(self._write_late_globals)
+        self._write_used_parts_of_headers()
+        self.out.blank(2)
+        self.out.lines += late_globals
         self.out.at = None
         self.out.blank(2)
         self.out.line(_MAIN if options.epilogue is None else options.epilogue.strip("\n"))
-        body, self.out = self.out, Writer()
-        self._write_constants()
-        constants, self.out = self.out, Writer()
+        constants = self._written_apart(self._write_constants)
+        return self._written_apart(lambda: self._write_top(source, options, constants)) + self.out.lines
+
+    def _written_apart(self, write: Callable[[], None]) -> list[Line]:
+        """Some parts stand above others and yet depend on what those use."""
+        main, self.out = self.out, Writer()
+        write()
+        apart, self.out = self.out, main
+        return apart.lines
+
+    def _write_used_parts_of_headers(self) -> None:
+        while used := [each for each in self._when_used if each in self._unwritten and self.names.has(each)]:
+            for definition in used:
+                self._definition(definition)
+
+    def _write_top(self, source: str, options: Options, constants: list[Line]) -> None:
         self.out.line(_INTRODUCTION)
         self.out.blank()
         self.out.comment(f"// From {PurePath(source).name}")
@@ -68,9 +86,8 @@ class ModuleEmitter(StatementEmitter):
         if options.prologue:
             self.out.line(options.prologue.strip("\n"))
             self.out.blank()
-        self.out.lines += constants.lines
+        self.out.lines += constants
         self.out.blank(2)
-        return self.out.lines + body.lines
 
     def _write_imports(self) -> None:
         self.out.line("from __future__ import annotations")
@@ -196,7 +213,6 @@ class ModuleEmitter(StatementEmitter):
 
     def _write_late_globals(self) -> None:
         if self._late_globals:
-            self.out.blank(2)
             self.out.comment(
                 "// These global variables need the definitions above. They are made in the source's order."
             )

@@ -91,6 +91,9 @@ class Names:
         self.imports.setdefault(RUNTIME, {})[name] = name
         return name
 
+    def has(self, symbol: object) -> bool:
+        return symbol in self._names
+
     def claim(self, symbol: object, *wishes: str) -> str:
         if symbol not in self._names:
             self._names[symbol] = _unique(list(wishes), self._in_module, self._ever_local)

@@ -94,7 +94,9 @@ def _array_cost(given: ArrayOf, wanted: ArrayOf) -> int | None:
         return EXACT
     if isinstance(given.element, Pointer) and isinstance(wanted.element, Pointer):
         return _object_cost(given.element, wanted.element)
-    return CONVERTED if types.are_stored_alike(given.element, wanted.element) else None
+    # MetaEditor takes an int[] for a uint[] and the other way round: the library does both.
+    both_integers = all(side.element.is_integer and side.element is not BOOL for side in (given, wanted))
+    return CONVERTED if both_integers and given.element.bits == wanted.element.bits else None
 
 
 def is_read_only(place: tree.Expression) -> bool:
