@@ -15,7 +15,6 @@ from neuronet.network.net import CNet
 from neuronet.network.weights import neurons
 from neuronet.release import RELEASES, Release
 
-STALE_RELEASES = ("2024-11",)  # As published, these have getters that lack a `const`.
 # The classes that hand their input on when they are idle, and when that is.
 WHEN_IDLE = {
     "CNeuronDropoutOCL": "Dropout with training off, as in an expert's Test",
@@ -87,7 +86,7 @@ class Terminal:
         else:
             # Where nothing names the release, the file may belong to any that would load it.
             releases = [net.release] if self.choice.named else [net.release, *possible_releases(model)]
-            stale = next((release for release in releases if release.name in STALE_RELEASES), None)
+            stale = next((release for release in releases if release.stale_getters), None)
             if stale is None:
                 return
             faulty, where, is_sure = tuple(WHEN_IDLE), f"an unedited {stale.name} library", stale is net.release
