@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class LibraryCopy:
     sources: tuple[Path, ...]
     unread: tuple[str, ...]  # included, but not found
     macros: dict[str, list[str]] = field(repr=False)
+    numbers: dict[str, int] = field(repr=False)  # its type codes, activations and the like, by name
 
     release: Release | None  # the one whose layout and classes it has
     nearest: Release | None
@@ -60,6 +62,14 @@ class LibraryCopy:
                     raise FormatError(f"{self.folder}: {spelling} is defined as {text!r}, not as a number; {advice}")
                 if found.setdefault(name, float(number[1])) != float(number[1]):
                     raise FormatError(f"{self.folder}: {spelling} is defined twice, differently; {advice}")
+        return found
+
+    def numeric_constants(self) -> dict[str, float]:
+        """Those that are plain numbers. When the library itself runs, it works out the others."""
+        found: dict[str, float] = {}
+        for name in CONSTANTS:
+            with suppress(FormatError):
+                found |= self.constants(skip=set(CONSTANTS) - {name})
         return found
 
     def obstacles(
@@ -103,6 +113,7 @@ def read_copy(folder: AnyPath) -> LibraryCopy:
         sources=tuple(outline.sources),
         unread=tuple(outline.unread),
         macros=dict(outline.macros),
+        numbers=traits.named_numbers(outline),
         release=nearest.release if nearest and not nearest.decisive else None,
         nearest=nearest.release if nearest else None,
         evidence=nearest.evidence() if nearest else (),
@@ -111,8 +122,8 @@ def read_copy(folder: AnyPath) -> LibraryCopy:
         layout=layout,
         loads=fingerprint.loads if layout else None,
         classes=traits.classes_of(outline),
-        activations=traits.enumeration(outline, "ENUM_ACTIVATION"),
-        optimizations=traits.enumeration(outline, "ENUM_OPTIMIZATION"),
+        activations=frozenset(traits.enumeration(outline, "ENUM_ACTIVATION").values()),
+        optimizations=frozenset(traits.enumeration(outline, "ENUM_OPTIMIZATION").values()),
         mends_cross_attention=traits.mends_cross_attention(outline),
         stale_getters=traits.stale_getters(outline),
     )

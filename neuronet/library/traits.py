@@ -92,14 +92,24 @@ def factory_codes(outline: Outline) -> frozenset[int]:
     return frozenset(code for case in cases if (code := _number(outline, case)) is not None)
 
 
-def enumeration(outline: Outline, name: str) -> frozenset[int]:
-    """The values of an enum; none if it is not declared."""
-    values, value = set(), -1
+def enumeration(outline: Outline, name: str) -> dict[str, int]:
+    """The members of an enum; none if it is not declared."""
+    members, value = {}, -1
     for member in filter(None, outline.text(f"enum {name}").partition("{")[2].rstrip("}").split(",")):
-        given = _number(outline, member.partition("=")[2])
+        label, _, written = member.partition("=")
+        given = _number(outline, written)
         value = value + 1 if given is None else given
-        values.add(value)
-    return frozenset(values)
+        members[label] = value
+    return members
+
+
+def named_numbers(outline: Outline) -> dict[str, int]:
+    """Every macro and member of an enum that stands for a whole number."""
+    numbers = {name: value for name in list(outline.macros) if (value := _number(outline, name)) is not None}
+    for name in outline.definitions:
+        if name.startswith("enum "):
+            numbers |= enumeration(outline, name.removeprefix("enum "))
+    return numbers
 
 
 def mends_cross_attention(outline: Outline) -> bool:
