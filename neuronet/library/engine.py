@@ -72,6 +72,9 @@ class _CheckedGuard(FileGuard):
         self._session.check()
         self._guard.before_replace(path, new)
 
+    def replace(self, path: Path, new: Path) -> None:
+        self._guard.replace(path, new)
+
     def before_delete(self, path: Path) -> None:
         self._guard.before_delete(path)
 

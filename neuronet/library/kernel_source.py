@@ -39,6 +39,7 @@ class KernelSource:
         for name, value in constants.items():
             code = _with_constant(code, name, value)
         self._pieces = _pieces(code)
+        self._excerpts: dict[str, Excerpt] = {}
         self._named: dict[str | None, list[_Piece]] = {}
         for piece in self._pieces:
             self._named.setdefault(piece.name, []).append(piece)
@@ -47,6 +48,11 @@ class KernelSource:
         return kernel in self._named
 
     def excerpt(self, kernel: str) -> Excerpt:
+        if kernel not in self._excerpts:
+            self._excerpts[kernel] = self._cut(kernel)
+        return self._excerpts[kernel]
+
+    def _cut(self, kernel: str) -> Excerpt:
         needed: set[str | None] = set()
         waiting: list[str | None] = [None, kernel]
         while waiting:

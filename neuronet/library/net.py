@@ -190,7 +190,7 @@ class LibraryNet:
         return NetworkNumber(source._number)
 
 
-def saved_buffers(data: bytes, real: str) -> Iterator[np.ndarray]:
+def saved_buffers(data: bytes | bytearray, real: str) -> Iterator[np.ndarray]:
     """The buffers in a saved file, found by their marks, whatever classes hold them."""
     at, width = 0, np.dtype(real).itemsize
     while (mark := data.find(BUFFER_MARK, at)) >= 0:

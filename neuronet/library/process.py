@@ -42,13 +42,13 @@ def _environment() -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
 
 
-def supervise(arguments: Sequence[str]) -> int | None:
-    """Run `neuronet ARGUMENTS` as a child, and give its exit status. In that child, give None."""
+def supervise(arguments: Sequence[str], program: Sequence[str] = ("-P", "-m", "neuronet")) -> int | None:
+    """Run `python PROGRAM ARGUMENTS` as a child, and give its exit status. In that child, give None."""
     if os.environ.get(SUPERVISED):
         return None
     # On POSIX the child leaves our group, so that it hears each signal once, from us. A Windows console tells both.
     child = subprocess.Popen(
-        [sys.executable, "-P", "-m", "neuronet", *arguments],
+        [sys.executable, *program, *arguments],
         env=_environment() | {SUPERVISED: str(os.getpid())},
         start_new_session=os.name == "posix",
     )

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from neuronet.library.copy import read_copy
-from neuronet.library.driver import Driver, Network
+from neuronet.library.driver import Driver
 from neuronet.library.messages import NetworkNumber
+from neuronet.library.network import Network
 from neuronet.library.process import serve
 
 

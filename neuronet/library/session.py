@@ -85,8 +85,8 @@ class Session:
         self._wanted = device
         self._queue: Any = None
         self._last_handle = 0
-        self._sources: dict[str, KernelSource] = {}
-        self._programs: dict[tuple[KernelSource, str], Any] = {}
+        self._sources: dict[object, KernelSource] = {}
+        self._programs: dict[str, Any] = {}
         self._launched: set[tuple[str, Sizes]] = set()
         self._unchecked: set[Buffer] = set()
         self._warned: set[str] = set()
@@ -116,22 +116,23 @@ class Session:
 
     def source(self, text: str) -> KernelSource:
         text = self.kernel_text or text
-        if text not in self._sources:
-            self._sources[text] = KernelSource(text, self.constants)
-        return self._sources[text]
+        key = text, frozenset(self.constants.items())
+        if key not in self._sources:
+            self._sources[key] = KernelSource(text, self.constants)
+        return self._sources[key]
 
     def build(self, source: KernelSource, name: str) -> Any:
-        if (source, name) not in self._programs:
-            excerpt = self.excerpts[name] = source.excerpt(name)
+        excerpt = self.excerpts[name] = source.excerpt(name)
+        if excerpt.text not in self._programs:
             try:
                 with warnings.catch_warnings():
                     warnings.simplefilter("ignore", cl.CompilerWarning)
-                    self._programs[source, name] = cl.Program(self.queue.context, excerpt.text).build(["-w"])
+                    self._programs[excerpt.text] = cl.Program(self.queue.context, excerpt.text).build(["-w"])
             except cl.Error as error:
                 problem = _first_error(str(error), excerpt)
                 raise NotRunnable(f"the kernel {name} does not build on {self.queue.device.name}: {problem}") from None
         try:
-            return cl.Kernel(self._programs[source, name], name)
+            return cl.Kernel(self._programs[excerpt.text], name)
         except cl.Error:
             raise Refused(f"{name} is not a kernel") from None
 
