@@ -83,6 +83,7 @@ class Session:
         self.excerpts: dict[str, Excerpt] = {}
         self.handles: dict[int, Any] = {}
         self._wanted = device
+        self._context: Any = None
         self._queue: Any = None
         self._last_handle = 0
         self._sources: dict[object, KernelSource] = {}
@@ -98,7 +99,8 @@ class Session:
             device = find_device(self._wanted).handle
             properties = cl.command_queue_properties.PROFILING_ENABLE if self.profiles else 0
             try:
-                self._queue = cl.CommandQueue(cl.Context([device]), properties=properties)
+                self._context = cl.Context([device])  # PoCL ends a context that only its queue holds.
+                self._queue = cl.CommandQueue(self._context, properties=properties)
             except cl.Error as error:
                 raise DeviceError(f"OpenCL failed while opening {device.name}: {_reason(error)}") from None
         return self._queue
