@@ -11,7 +11,7 @@ from neuronet.library.engine import current_session
 from neuronet.library.kernel_source import KernelSource
 from neuronet.library.session import Buffer, Kernel, Refused, local_memory
 from neuronet.mql5.runtime import Array, f32, fail
-from neuronet.mql5.runtime.arrays import ArrayResize
+from neuronet.mql5.runtime.array_functions import ArrayResize
 
 INVALID_HANDLE = -1
 WHOLE_ARRAY = 2**32 - 1

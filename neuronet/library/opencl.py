@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from neuronet.library import functions
 from neuronet.library.functions import AS_IT_IS, INVALID_HANDLE
 from neuronet.mql5.runtime import Array, Object, Ref
-from neuronet.mql5.runtime.arrays import ArrayResize
+from neuronet.mql5.runtime.array_functions import ArrayResize
 
 CL_DEVICE_MAX_WORK_GROUP_SIZE, CL_DEVICE_GLOBAL_MEM_SIZE, CL_DEVICE_LOCAL_MEM_SIZE = 0x1004, 0x101F, 0x1023
 CL_DEVICE_EXTENSIONS = 0x1030
