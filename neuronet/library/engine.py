@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from neuronet.device.runtime import devices
 from neuronet.errors import InputError
 from neuronet.library.copy import LibraryCopy
 from neuronet.mql5 import Options
@@ -23,9 +24,14 @@ def with_opencl(options: Options) -> Options:
     """The options, with our COpenCL and CL functions added."""
     return replace(
         options,
-        prelude=(*options.prelude, HEADERS / "functions.mqh"),
-        substitutes={**options.substitutes, "OpenCL/OpenCL.mqh": HEADERS / "OpenCL.mqh"},
+        prelude=(*options.prelude, _header("functions.mqh")),
+        substitutes={**options.substitutes, "OpenCL/OpenCL.mqh": _header("OpenCL.mqh")},
     )
+
+
+def _header(name: str) -> str:
+    """As text, so that a cached translation does not depend on where neuronet is installed."""
+    return (HEADERS / name).read_text(encoding="utf-8")
 
 
 def checked_constants(copy: LibraryCopy, constants: Mapping[str, float]) -> dict[str, float]:
@@ -89,7 +95,8 @@ def attach(
 
     `constants` replace those of the kernels. Call this once the host has its own guard.
     """
-    from neuronet.library.session import Session  # It imports pyopencl, which a transpile alone does not need.
+    devices()  # This imports pyopencl, with advice if that fails. A transpile alone does not need it.
+    from neuronet.library.session import Session
 
     global _attached
     given = dict(constants or {})

@@ -31,7 +31,7 @@ class Network:
     def create(self, descriptions: Sequence[Mapping[str, Any]]) -> list[LayerInfo]:
         with self._driver.running(self._streams):
             self._driver.printed.clear()
-            listed = self._program.create("CArrayObj") if "CArrayObj" in self._program.namespace else CArrayObj()
+            listed = CArrayObj()
             for index, description in enumerate(descriptions):
                 listed.Add(self._description(index, description))
             if self._driver.signature("Create"):
