@@ -183,7 +183,7 @@ def test_a_nan_is_never_saved(tmp_path):
     ("edit", "error", "words"),
     [
         (("NeuroNet.cl", "float sum = row[inputs];", "float sum = bias;"), NotRunnable, "DenseForward .* line 28:"),
-        (("Layers/Dense.mqh", "t++;", "t +* 1;"), NotRunnable, r"Dense\.mqh:\d+"),
+        (("Layers/Dense.mqh", "t++;", "t = ) 1;"), NotRunnable, r"Dense\.mqh:\d+"),
         (("Layers/Dense.mqh", "t++;", "int none[]; none[t] = 0;"), LibraryError, r"Dense\.mqh:\d+: .*out of range"),
         (("Layers/Dense.mqh", "5, momentum)", "5, 0.5)"), LibraryError, "backProp failed .*DenseLearn did not run"),
     ],
