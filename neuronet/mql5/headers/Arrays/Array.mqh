@@ -7,6 +7,8 @@ class CArray : public CObject
 protected:
    int m_step_resize, m_data_total, m_data_max, m_sort_mode;
    virtual void QuickSort(int first, int last, const int mode = 0);
+   int Minimum(const void &data[], int start, int count) const __python(MinimumOf);
+   int Maximum(const void &data[], int start, int count) const __python(MaximumOf);
 public:
    CArray();
    int Step() const;

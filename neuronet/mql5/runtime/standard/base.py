@@ -1,12 +1,17 @@
 """CObject and CArray, from which the other standard classes derive."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
+from neuronet.mql5.runtime.array import Array
+from neuronet.mql5.runtime.array_functions import ArrayMaximum, ArrayMinimum, capped
 from neuronet.mql5.runtime.binary_files import FileReadInteger, FileReadLong, FileWriteInteger, FileWriteLong
 from neuronet.mql5.runtime.objects import Object
+from neuronet.mql5.runtime.terminal import SetUserError
 
 UNSORTED = -1
 START_MARK = -1
+ERR_USER_ITEM_NOT_FOUND, ERR_USER_ARRAY_IS_EMPTY = 3, 1000
 
 
 class CObject(Object):
@@ -95,6 +100,18 @@ class CArray(CObject):
     def QuickSort(self, first: int, last: int, mode: int = 0) -> None:
         """A bare CArray has no elements to put in order."""
         self.m_sort_mode = UNSORTED
+
+    def MinimumOf(self, data: Array, start: int, count: int) -> int:
+        return self._extreme(ArrayMinimum, data, start, count)
+
+    def MaximumOf(self, data: Array, start: int, count: int) -> int:
+        return self._extreme(ArrayMaximum, data, start, count)
+
+    def _extreme(self, find: Callable[[Array, int, int], int], data: Array, start: int, count: int) -> int:
+        if 0 <= start < self.m_data_total:
+            return find(data, start, capped(count, self.m_data_total - start))
+        SetUserError(ERR_USER_ITEM_NOT_FOUND if self.m_data_total else ERR_USER_ARRAY_IS_EMPTY)
+        return -1
 
     def Save(self, handle: int) -> bool:
         return save_heading(self, handle)

@@ -5,16 +5,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from neuronet.mql5.runtime.array import Array
-from neuronet.mql5.runtime.array_functions import ArrayMaximum, ArrayMinimum, capped
 from neuronet.mql5.runtime.binary_files import FileReadArray, FileReadInteger, FileWriteArray, FileWriteInteger
 from neuronet.mql5.runtime.files import FileIsEnding, FileSize, FileTell
 from neuronet.mql5.runtime.numbers import DBL_MAX, FLT_MAX, INT_MAX, LONG_MAX
 from neuronet.mql5.runtime.standard.base import UNSORTED
-from neuronet.mql5.runtime.standard.sequence import NOT_FOUND, Sequence
-from neuronet.mql5.runtime.terminal import SetUserError
+from neuronet.mql5.runtime.standard.sequence import Sequence
 from neuronet.mql5.runtime.text_files import FileReadString, FileWriteString
-
-ERR_USER_ITEM_NOT_FOUND, ERR_USER_ARRAY_IS_EMPTY = 3, 1000
 
 
 class ValueArray(Sequence):
@@ -71,16 +67,10 @@ class NumberArray(ValueArray):
         return self.m_data.numpy()[: self.m_data_total]
 
     def Minimum(self, start: int, count: int) -> int:
-        return self._extreme(ArrayMinimum, start, count)
+        return self.MinimumOf(self.m_data, start, count)
 
     def Maximum(self, start: int, count: int) -> int:
-        return self._extreme(ArrayMaximum, start, count)
-
-    def _extreme(self, find: Any, start: int, count: int) -> int:
-        if 0 <= start < self.m_data_total:
-            return find(self.m_data, start, capped(count, self.m_data_total - start))
-        SetUserError(ERR_USER_ITEM_NOT_FOUND if self.m_data_total else ERR_USER_ARRAY_IS_EMPTY)
-        return NOT_FOUND
+        return self.MaximumOf(self.m_data, start, count)
 
     def _elements(self, source: Any) -> Any:
         if isinstance(source, np.ndarray):
