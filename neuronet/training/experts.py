@@ -24,14 +24,14 @@ STORED_ACCOUNT = 8
 class Study:
     """One expert's loop over its networks, which share a random stream."""
 
-    prefix: ClassVar[str]  # of its files
+    prefix: ClassVar[str]  # The names of its files begin with this.
     release: ClassVar[str]
     roles: ClassVar[tuple[str, ...]] = ("encoder", "actor", "critic")
     trained: ClassVar[tuple[str, ...]]
-    thawed: ClassVar[tuple[str, ...]] = ()  # the loop itself sets their train flags
+    thawed: ClassVar[tuple[str, ...]] = ()  # The loop itself switches these to training, even if they were saved frozen.
     default_forecast: ClassVar[int]
-    encoder_forecasts: ClassVar[bool]  # its output is the forecast and then the state
-    profit_stops: ClassVar[int] = 1  # its Test wants the take-profit beyond this many stop levels
+    encoder_forecasts: ClassVar[bool]  # Whether the encoder's output is a forecast followed by the state.
+    profit_stops: ClassVar[int] = 1  # Its Test trades only with a take-profit beyond this many stop levels.
     iterations_a_flush = 4
 
     def __init__(
@@ -126,7 +126,8 @@ class SAMformerStudy(Study):
     prefix, release, default_forecast, encoder_forecasts = "SAMformer", "2024-11", 24, False
     trained = thawed = ("encoder", "actor", "critic")
     profit_stops = 2
-    iterations_a_flush = 2  # an iteration has two forms, so n of them have 2^n schedules
+    # A profitable step makes more calls than a losing one, so n iterations can take 2^n shapes, each scheduled anew.
+    iterations_a_flush = 2
 
     def iterations(self) -> Iterator[None]:
         encoder, actor, critic = (self.nets[role] for role in self.roles)
@@ -161,7 +162,7 @@ class SAMformerStudy(Study):
         return critic.OpenCL.AddBuffer(critic.layers[-1].Neurons())
 
     def _raise_verdict(self) -> None:
-        """The critic's own output, one per cent better."""
+        """Make the critic's target: its own output, raised by one per cent of its size."""
         verdict = self.nets["critic"].layers[-1]
         verdict._run("ScaleBySign", verdict.Neurons(), ELEMENT, verdict.getOutput(), self._raised, 1.01, 0.99)
 

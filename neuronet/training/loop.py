@@ -13,9 +13,9 @@ from neuronet.network.net import CNet
 from neuronet.stopping import Stop
 from neuronet.training.log import Log
 
-LOOK_EVERY = 0.25  # seconds between looks at the device, each of which has to wait for it
-FEWEST_LOOKS = 50  # so that a short run has a curve too
-CHECKPOINT_EVERY = 180.0
+LOOK_EVERY = 0.25  # Reading the running error waits for the device, so it is done only every so many seconds.
+FEWEST_LOOKS = 50  # A short run reads it more often, so that its curve has about this many points.
+CHECKPOINT_EVERY = 180.0  # seconds
 
 
 class Monitor:
@@ -61,8 +61,10 @@ class Monitor:
 
 
 class Job(Protocol):
-    learners: dict[str, CNet]  # by the name of their running error
-    iterations_a_flush: int  # consecutive iterations overlap on the device
+    """A training loop that `run` can drive."""
+
+    learners: dict[str, CNet]  # The key names the network's running error in the bar and the log.
+    iterations_a_flush: int  # This many iterations go to the device together, where they can overlap.
 
     def iterations(self) -> Iterator[None]:
         """Enqueue one iteration at each turn, for ever."""

@@ -16,10 +16,10 @@ YEAR, MONTH, WEEK, DAY = 31_536_000, 2_592_000, 604_800, 86_400
 
 class Step(NamedTuple):
     state: np.ndarray
-    later_state: np.ndarray  # `ahead` steps on
-    account: np.ndarray  # as the actor takes it
+    later_state: np.ndarray  # the state `ahead` steps later
+    account: np.ndarray  # the 12 values that the actor takes
     action: np.ndarray
-    reward: np.ndarray  # of the next step alone
+    reward: np.ndarray  # the reward of the next step, without those after it
     profitable: bool  # whether the whole trajectory made money
 
 
@@ -50,7 +50,7 @@ def GetProbTrajectories(first_rewards: np.ndarray) -> np.ndarray:
 
 
 class Replay:
-    """`ahead` is the forecast that the loop leaves room for at the end of a trajectory."""
+    """Draws steps as the experts do. It leaves `ahead` steps at the end of each trajectory for the forecast."""
 
     def __init__(self, trajectories: Trajectories, random: Random, ahead: int, skips_blank_states: bool) -> None:
         self._trajectories, self._random = trajectories, random
@@ -86,7 +86,7 @@ class Replay:
         return [step for step in steps if step]
 
     def step(self, number: int, index: int) -> Step | None:
-        """None for a step that holds a non-finite value, which the experts' Research can let in."""
+        """The step, or None if it holds a non-finite value, which the experts' Research can let in."""
         steps = self._trajectories.steps(number, index - 1, 2 + max(self._ahead, 2))
         states, accounts, rewards = steps["state"], steps["account"], steps["rewards"]
         with np.errstate(all="ignore"):

@@ -39,7 +39,7 @@ class Training:
                     yield
 
     def header(self) -> Header:
-        """What the model's expert would write."""
+        """The header that the model's expert would write."""
         self._update_score()
         return header_for(self.samples, self.net, self.net.getRecentAverageError(), self._score)
 
