@@ -11,6 +11,7 @@ from neuronet.mql5.runtime.host import fail
 from neuronet.mql5.runtime.memory import to_bytes
 from neuronet.mql5.runtime.numbers import INT_MAX, convert
 from neuronet.mql5.runtime.objects import Record, copy_fields
+from neuronet.mql5.runtime.printing import NULL_STRING, alphabetical
 
 WHOLE_ARRAY = -1
 
@@ -230,6 +231,8 @@ def ArrayCompare(first: Array, second: Array, start1: int = 0, start2: int = 0, 
 
 def _comparable(array: Array, start: int, count: int) -> list[Any]:
     items = list(array)[start : start + capped(count, len(array) - start)]
+    if array.kind == "string":
+        return [(item is not NULL_STRING, alphabetical(item)) for item in items]
     if array.kind == "pointer":
         return [id(item) for item in items]
     return [to_bytes(item) for item in items] if array.factory else items

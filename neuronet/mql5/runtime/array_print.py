@@ -7,7 +7,7 @@ from neuronet.mql5.runtime.array_functions import WHOLE_ARRAY, capped
 from neuronet.mql5.runtime.errors import Stop
 from neuronet.mql5.runtime.host import current
 from neuronet.mql5.runtime.objects import Record, fields_of
-from neuronet.mql5.runtime.printing import color_text, text, time_text
+from neuronet.mql5.runtime.printing import NULL_STRING, text, time_text
 
 ARRAYPRINT_HEADER, ARRAYPRINT_INDEX, ARRAYPRINT_LIMIT, ARRAYPRINT_ALIGN = 1, 2, 4, 8
 DEFAULT_DIGITS = 5
@@ -34,10 +34,9 @@ def ArrayPrint(
     index_width = len(str(chosen[-1]))
     if array.factory:
         fields = fields_of(type(array[start]))
-        shown = {name: kind for name, kind in fields.items() if kind not in ("object", "array", "pointer")}
-        header = [f"[{name}]" for name in shown]
+        header = [f"[{name}]" for name in fields]
         labels = [f"[{index:{index_width}}]" for index in chosen]
-        rows = [[_cell(kind, getattr(array[index], name), digits) for name, kind in shown.items()] for index in chosen]
+        rows = [[_cell(kind, getattr(array[index], name), digits) for name, kind in fields.items()] for index in chosen]
     else:
         header = [f"[,{column}]" for column in range(array.row_size)]
         labels = [f"[{index:{index_width}},]" for index in chosen]
@@ -55,5 +54,9 @@ def _cell(kind: str, value: Any, digits: int) -> str:
     if kind in ("float", "double"):
         return f"{value:.{digits}f}"
     if kind == "string":
-        return f'"{value}"'
-    return {"datetime": time_text, "color": color_text}.get(kind, text)(value)  # type: ignore[operator]
+        return "null" if value is NULL_STRING else f'"{value}"'
+    if kind == "color":
+        return f"{value:08X}"
+    if kind in ("object", "array", "pointer"):
+        return "..."
+    return time_text(value) if kind == "datetime" else text(value)

@@ -120,7 +120,10 @@ def FileReadArray(handle: int, array: Array, start: int = 0, count: int = WHOLE_
     if not file:
         return 0
     size = element_size(array)
-    count = capped(count, (file.size - file.position) // size)
+    stored = (file.size - file.position) // size
+    if count > stored or stored <= 0:
+        fail(Code.FILE_ENDOFFILE, None)
+    count = capped(count, stored)
     if count and not make_room(array, start + count):
         count = capped(count, len(array) - start)
     if array.numeric:

@@ -15,6 +15,8 @@ from neuronet.mql5.runtime.memory import from_bytes, to_bytes
 from neuronet.mql5.runtime.numbers import i64
 from neuronet.mql5.runtime.printing import NO_COLOR, color_text, encoding_of, named_colors, text
 
+MOST_DIGITS = 11  # that NormalizeDouble keeps
+
 _HEXADECIMAL = re.compile(r"\s*([-+]?0x[0-9a-f]{1,64})", re.IGNORECASE | re.ASCII)
 _INTEGER = re.compile(r"\s*([-+]?\d{1,4000})", re.ASCII)
 _REAL = re.compile(r"\s*([-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf\b|nan\b))", re.IGNORECASE | re.ASCII)
@@ -48,7 +50,7 @@ def DoubleToString(value: float, digits: int = 8) -> str:
 
 
 def NormalizeDouble(value: float, digits: int) -> float:
-    scale = 10.0 ** (digits if 0 <= digits <= 8 else 8)
+    scale = 10.0 ** (digits if 0 <= digits <= MOST_DIGITS else MOST_DIGITS)
     if not abs(value * scale) < 2.0**53:
         return value
     return MathRound(value * scale) / scale + 0.0  # Adding zero turns a negative zero into a plain one.

@@ -185,7 +185,9 @@ def FileDelete(name: str, flags: int = 0) -> bool:
 
 
 def _delete(path: Path) -> bool:
-    if _is_open(path) or path.is_dir():
+    if path.is_dir():
+        return fail(Code.FILE_IS_DIRECTORY, False)
+    if _is_open(path):
         return fail(Code.CANNOT_DELETE_FILE, False)
     if not path.exists():
         return fail(Code.FILE_NOT_EXIST, False)

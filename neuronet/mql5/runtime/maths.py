@@ -11,7 +11,7 @@ from neuronet.mql5.runtime.host import current
 from neuronet.mql5.runtime.numbers import i32, i64
 from neuronet.mql5.runtime.tensor import Tensor
 
-Number = TypeVar("Number", int, float)
+Ordered = TypeVar("Ordered", int, float, str)
 
 FP_SUBNORMAL, FP_ZERO, FP_NORMAL, FP_INFINITE, FP_NAN = range(5)
 FLT_MIN = 1.1754943508222875e-38
@@ -82,11 +82,11 @@ def MathAbsLong(value: int) -> int:
     return i64(abs(value))
 
 
-def MathMax(first: Number, second: Number) -> Number:
+def MathMax(first: Ordered, second: Ordered) -> Ordered:
     return first if first > second else second
 
 
-def MathMin(first: Number, second: Number) -> Number:
+def MathMin(first: Ordered, second: Ordered) -> Ordered:
     return first if first < second else second
 
 

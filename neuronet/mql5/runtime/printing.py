@@ -82,6 +82,11 @@ def char_at(string: str, index: int) -> int:
     return ord(string[index]) & 0xFFFF if index < len(string) else 0
 
 
+def alphabetical(string: str) -> tuple[str, str]:
+    """The order of StringCompare, which unlike `<` goes by letters first, and then puts small ones before capitals."""
+    return string.lower(), string.swapcase()
+
+
 def encoding_of(codepage: int) -> str:
     """Python's name for a Windows code page. The lowest numbers all mean the system's own."""
     if codepage <= 3:

@@ -6,7 +6,7 @@ from neuronet.mql5.runtime.array import Array
 from neuronet.mql5.runtime.array_functions import make_room
 from neuronet.mql5.runtime.errors import Code
 from neuronet.mql5.runtime.host import fail
-from neuronet.mql5.runtime.printing import NULL_STRING, text
+from neuronet.mql5.runtime.printing import NULL_STRING, alphabetical, text
 from neuronet.mql5.runtime.references import Reference
 
 BLANKS = " \t\r\n"
@@ -35,9 +35,9 @@ def StringGetCharacter(string: str, position: int) -> int:
 def StringCompare(first: str, second: str, case_sensitive: bool = True) -> int:
     if not case_sensitive:
         first, second = first.lower(), second.lower()
-    if first < second:
-        return -1
-    return 1 if first > second else 0
+    if alphabetical(first) == alphabetical(second):
+        return 0
+    return -1 if alphabetical(first) < alphabetical(second) else 1
 
 
 def StringSplit(string: str, separator: int, result: Array) -> int:
@@ -89,6 +89,8 @@ def StringFill(string: Reference, character: int) -> bool:
 
 
 def StringSetLength(string: Reference, length: int) -> bool:
+    if length > len(string.value):
+        return fail(Code.STRING_SMALL_LEN, False)
     string.value = string.value[:length]
     return True
 

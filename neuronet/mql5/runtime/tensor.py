@@ -10,6 +10,7 @@ from neuronet.mql5.runtime import activations
 from neuronet.mql5.runtime.array import Array
 from neuronet.mql5.runtime.errors import Code, Stop
 from neuronet.mql5.runtime.host import fail
+from neuronet.mql5.runtime.printing import text
 
 # As in C, an overflow or a division by zero gives an infinity or NaN without a word.
 quietly = np.errstate(all="ignore")
@@ -187,11 +188,14 @@ class Tensor:
         self.values.fill(value)
 
     def Assign(self, source: "Tensor | Array") -> bool:
-        values = source.indexed().reshape(-1, *source.row_shape) if isinstance(source, Array) else source.values
+        values = (
+            source.indexed().reshape(source.rows, *source.row_shape) if isinstance(source, Array) else source.values
+        )
         if self.DIMENSIONS == 1:
             values = values.reshape(-1)
         elif values.ndim != 2:
-            values = values.reshape(self.values.shape if values.size == self.values.size else (1, -1))
+            keeps_shape = isinstance(source, Array) and values.size == self.values.size
+            values = values.reshape(self.values.shape if keeps_shape else (1, values.size))
         self.values = self.of(values).values
         return True
 
@@ -341,5 +345,9 @@ class Tensor:
 
 
 def _row_text(row: np.ndarray) -> str:
-    """Each element has the fewest digits that tell it from its neighbours, and a whole one has no point."""
-    return "[" + ",".join("-nan(ind)" if np.isnan(value) else str(value).removesuffix(".0") for value in row) + "]"
+    """A float has eight digits here, and a whole number no point."""
+    return "[" + ",".join(_element_text(value, row.dtype == np.float32) for value in row.tolist()) + "]"
+
+
+def _element_text(value: float, is_float: bool) -> str:
+    return f"{value:.8g}" if is_float and math.isfinite(value) else text(value).removesuffix(".0")

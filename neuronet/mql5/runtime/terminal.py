@@ -32,13 +32,15 @@ class MQL(IntEnum):
 
 
 class TERMINAL(IntEnum):
-    """The supported part of ENUM_TERMINAL_INFO_INTEGER."""
+    """The supported part of ENUM_TERMINAL_INFO_INTEGER and ENUM_TERMINAL_INFO_STRING."""
 
     CONNECTED = 0
     DLLS_ALLOWED = 1
     TRADE_ALLOWED = 2
     X64 = 3
     CPU_CORES = 4
+    DATA_PATH = 100
+    COMMONDATA_PATH = 101
 
 
 def Print(*values: Any) -> None:
@@ -134,3 +136,14 @@ def TerminalInfoInteger(wanted: int) -> int:
     if wanted == TERMINAL.CPU_CORES:
         return os.cpu_count() or 1
     raise Stop("TerminalInfoInteger does not support this property")
+
+
+def TerminalInfoString(wanted: int) -> str:
+    """A terminal keeps its files in MQL5/Files and Files under these two paths. Any other folder stands for itself."""
+    if wanted not in (TERMINAL.DATA_PATH, TERMINAL.COMMONDATA_PATH):
+        raise Stop("TerminalInfoString supports only TERMINAL_DATA_PATH and TERMINAL_COMMONDATA_PATH")
+    folder = current().resolve("", common=wanted == TERMINAL.COMMONDATA_PATH)
+    for name in ("files", "mql5"):
+        if folder.name.lower() == name:
+            folder = folder.parent
+    return str(folder)

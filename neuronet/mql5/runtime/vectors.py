@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from neuronet.mql5.runtime.array import Array
 from neuronet.mql5.runtime.errors import Code, Stop
 from neuronet.mql5.runtime.host import fail
 from neuronet.mql5.runtime.numbers import f32
@@ -35,6 +36,14 @@ class Vector(Tensor):
         if index >= len(self.values):
             return fail(Code.INVALID_PARAMETER, False)
         self[index] = f32(value) if self.DTYPE is np.float32 else value
+        return True
+
+    def SwapWithArray(self, array: Array) -> bool:
+        if not array.dynamic or self.Size() % array.row_size:
+            return fail(Code.INVALID_ARRAY, False)
+        values = self.values
+        self.Assign(array)
+        array.items = Array.of(array.kind, values).items
         return True
 
     def Concat(self, other: "Vector") -> Self:

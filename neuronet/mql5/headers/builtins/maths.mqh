@@ -25,7 +25,8 @@ enum ENUM_FP_CLASS { FP_SUBNORMAL, FP_ZERO, FP_NORMAL, FP_INFINITE, FP_NAN };
    ulong name(ulong x, ulong y) __python(target); \
    datetime name(datetime x, datetime y) __python(target); \
    float name(float x, float y) __python(target); \
-   double name(double x, double y) __python(target);
+   double name(double x, double y) __python(target); \
+   string name(string x, string y) __python(target);
 
 #pragma python "neuronet.mql5.runtime.maths"
 __OF_ONE(MathSqrt, MathSqrt) __OF_ONE(sqrt, MathSqrt)

@@ -23,6 +23,7 @@ enum ENUM_TERMINAL_INFO_INTEGER
   {
    TERMINAL_CONNECTED, TERMINAL_DLLS_ALLOWED, TERMINAL_TRADE_ALLOWED, TERMINAL_X64, TERMINAL_CPU_CORES
   };
+enum ENUM_TERMINAL_INFO_STRING { TERMINAL_DATA_PATH = 100, TERMINAL_COMMONDATA_PATH };
 
 #pragma python "neuronet.mql5.runtime.objects"
 ENUM_POINTER_TYPE CheckPointer(const void *object);
@@ -59,3 +60,4 @@ void EventKillTimer();
 int MQLInfoInteger(int property);
 string MQLInfoString(int property);
 int TerminalInfoInteger(int property);
+string TerminalInfoString(int property);

@@ -70,6 +70,7 @@ public:
    T Loss(const vector<T> &truth, ENUM_LOSS_FUNCTION function, double delta) const;
 
    bool Set(ulong index, double value);
+   bool Swap(T &array[]) __python(SwapWithArray);
    vector<T> Concat(const vector<T> &other) const;
    T Std(int ddof) const;
    T Var(int ddof) const;
