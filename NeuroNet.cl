@@ -784,6 +784,73 @@ KERNEL DeActivation(ELEMENTS, global const real *in BY(1), global real *in_g BY(
   EACH_ELEMENT(i) in_g[i] = deactivate(task, out_g[i], in[i], activation, OTHER_SLOPE);
 }
 
+// The gradients of both factors of a product.
+KERNEL CGConv_HiddenGradient(ELEMENTS, global const real *out_g BY(1), global const real *a BY(1),
+                             global const real *b BY(1), global real *a_g BY(1), global real *b_g BY(1),
+                             int a_activation, int b_activation) {
+  EACH_ELEMENT(i) {
+    const real gradient = out_g[i], first = a[i], second = b[i];
+    a_g[i] = deactivate(task, gradient * second, first, a_activation, DENSE_SLOPE);
+    b_g[i] = deactivate(task, gradient * first, second, b_activation, DENSE_SLOPE);
+  }
+}
+
+KERNEL GateElementMul(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global const real *gate BY(1),
+                      global real *out BY(1)) {
+  EACH_ELEMENT(i) out[i] = checked(task, gate[i] * a[i] + (1 - gate[i]) * b[i]);
+}
+
+KERNEL GateElementMulGrad(ELEMENTS, global const real *a BY(1), global real *a_g BY(1), global real *b_g BY(1),
+                          global const real *gate BY(1), global real *gate_g BY(1), global const real *out_g BY(1),
+                          int a_activation, int b_activation) {
+  EACH_ELEMENT(i) {
+    const real gradient = out_g[i], share = gate[i], value = a[i];
+    a_g[i] = deactivate(task, gradient * share, value, a_activation, PLAIN);
+    b_g[i] = deactivate(task, gradient * (1 - share), value, b_activation, PLAIN);
+    gate_g[i] = 0;
+  }
+}
+
+// Item: an element of `out`, each of whose rows is a row of `a`, of `b`, of `c` and of `d`.
+KERNEL ConcatenateRows(ELEMENTS, global const real *a, global const real *b, global const real *c, global const real *d,
+                       global real *out BY(1), int a_width, int b_width, int c_width, int d_width) {
+  const int b_start = a_width, c_start = b_start + b_width, d_start = c_start + c_width, width = d_start + d_width;
+  EACH_ELEMENT(i) {
+    const int row = i / width, column = i % width;
+    out[i] = column < b_start   ? a[row * a_width + column]
+             : column < c_start ? b[row * b_width + column - b_start]
+             : column < d_start ? c[row * c_width + column - c_start]
+                                : d[row * d_width + column - d_start];
+  }
+}
+
+// Item: an element of `out`, which takes `width` columns of each row of `in`, from column `start` on.
+KERNEL TakeColumns(ELEMENTS, global const real *in, global real *out BY(1), int in_width, int start, int width) {
+  EACH_ELEMENT(i) out[i] = in[i / width * in_width + start + i % width];
+}
+
+// One item. Counts one of Adam's steps.
+KERNEL CountStep(ELEMENTS, global uint *t) {
+  if (LANE == 0) t[0]++;
+}
+
+// Item: a weight, which moves towards its like in another network.
+KERNEL SoftUpdate(ELEMENTS, global real *weights, global const real *source, real tau) {
+  EACH_ELEMENT(i) weights[i] = checked(task, source[i] * tau + (1 - tau) * weights[i]);
+}
+
+// The same as a step of Adam, with the difference for a gradient and tau for a rate.
+KERNEL SoftUpdateAdam(ELEMENTS, global real *weights, global const real *source, global real *first,
+                      global real *second, real tau) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    const real apart = checked(task, source[i] - weights[i]);
+    const real mean = first[i] = c.b1 * first[i] + (1 - c.b1) * apart;
+    const real square = second[i] = c.b2 * second[i] + (1 - c.b2) * (apart * apart);
+    weights[i] = moved(c, weights[i], tau * mean / (square != 0 ? sqrt(square) : ONE), 0);
+  }
+}
+
 // ---------------------------------------------------------------------------------------------------------------------
 // Normalising to mean 0 and deviation 1
 
@@ -1166,11 +1233,12 @@ INLINE real along_units(global const real *out_g, int filters, global const real
 
 // One weight's gradient over the first `counted` units. The original steps by `window` when it looks for the end of
 // the input, and misplaces the gradients of every variable but the first.
+// A variable has `lines` rows of weights.
 ROUTINE real filter_gradient(global const real *out_g, global const real *in, int weight, int inputs, int step,
-                             int window, int filters, int counted, int outputs) {
+                             int window, int filters, int counted, int outputs, int lines) {
   const int line = weight / (window + 1), column = weight - line * (window + 1), stride = max(window, step);
-  const int variable = line < filters ? 0 : line / filters, start = variable * counted * filters + line - variable;
-  int units = variable ? min(counted, (outputs - start + filters - 1) / filters) : counted;
+  const int variable = line < lines ? 0 : line / lines, start = variable * counted * filters + line - variable;
+  int units = line >= filters ? min(counted, (outputs - start + filters - 1) / filters) : counted;
   if (column < window && column + (long)units * stride > inputs + stride - 1)
     units = (inputs - column + stride - 1) / stride;
   return along_units(out_g + start, filters, in + variable * inputs + column, step, units, column == window);
@@ -1179,9 +1247,9 @@ ROUTINE real filter_gradient(global const real *out_g, global const real *in, in
 // Item: a weight.
 KERNEL UpdateWeightsConvMomentum(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
                                  global real *deltas, int inputs, int step, int window, int filters, int counted,
-                                 int outputs) {
+                                 int outputs, int lines) {
   EACH_ELEMENT(i) {
-    const real gradient = filter_gradient(out_g, in, i, inputs, step, window, filters, counted, outputs);
+    const real gradient = filter_gradient(out_g, in, i, inputs, step, window, filters, counted, outputs, lines);
     momentum_at(task, weights, deltas, i, task.constants.lr * gradient);
   }
 }
@@ -1189,9 +1257,9 @@ KERNEL UpdateWeightsConvMomentum(ELEMENTS, global real *weights, global const re
 // Item: a weight.
 KERNEL UpdateWeightsConvAdam(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
                              global real *first, global real *second, global const real *rate, int inputs, int step,
-                             int window, int filters, int counted, int outputs) {
+                             int window, int filters, int counted, int outputs, int lines) {
   EACH_ELEMENT(i) {
-    const real gradient = filter_gradient(out_g, in, i, inputs, step, window, filters, counted, outputs);
+    const real gradient = filter_gradient(out_g, in, i, inputs, step, window, filters, counted, outputs, lines);
     adam_at(task, weights, first, second, i, gradient, rate[0], 0);
   }
 }
@@ -1212,6 +1280,16 @@ KERNEL NormalizeWeights(ROWS, global real *weights, int total) {
   const real norm = sqrt(weights[total - 1] * weights[total - 1] / total);
   SYNC;
   if (norm > 1) EACH(i, total) weights[i] /= norm;
+}
+
+// Item: a filter of `width` weights. In place, and with the same slip.
+KERNEL NormalizeFilters(ELEMENTS, global real *weights, int width) {
+  EACH_ELEMENT(filter) {
+    global real *own = weights + filter * width;
+    const real norm = sqrt(own[width - 1] * own[width - 1] / width);
+    if (norm > 1)
+      for (int i = 0; i < width; i++) own[i] /= norm;
+  }
 }
 
 // Sharpness-aware minimisation. Item: a row of weights. A dense layer is a convolution with one unit.
@@ -1489,54 +1567,191 @@ INLINE int head_start(int unit, int head, int units, int heads, int width, int h
 }
 
 #define QUERY(unit, head) head_start(unit, head, queries, heads, width, heads_first)
-#define KEY(unit, head) head_start(unit, head, keys, 2 * heads, width, heads_first)
-#define VALUE(unit, head) KEY(unit, heads + head)
+#define KEY(unit, head) head_start(unit, (head) % heads_kv, keys, 2 * heads_kv, width, heads_first)
+#define VALUE(unit, head) head_start(unit, heads_kv + (head) % heads_kv, keys, 2 * heads_kv, width, heads_first)
 #define FOLDED(key) (CROSS_KEYS_FOLD ? key % 64 : key)
 
 // Item: a head of a query. Only the last dimension scores. Real prices often overflow exp here, and the original
 // then attends to nothing; so that is no fault.
-KERNEL MH2AttentionOut(ELEMENTS, global const real *q, global const real *kv, global real *scores, global real *out,
-                       int queries, int keys, int heads, int width, int heads_first) {
+KERNEL MH2AttentionOut(ROWS, global const real *q, global const real *kv, global real *scores, global real *out,
+                       int queries, int keys, int heads, int heads_kv, int width, int heads_first) {
   const real scale = sqrt((real)width);
-  const int count = task.last - task.first;
-  EACH(n, count * keys) {
-    const int i = task.first + n / keys, key = n % keys;
-    const real asked = q[QUERY(i / heads, i % heads) + width - 1];
+  EACH_ROW(i) {
+    const int head = i % heads, start = QUERY(i / heads, head);
+    const real asked = q[start + width - 1];
+    global real *own = scores + i * keys;
     real sum = 0;
-    SUM_OVER(sum, other, 0, keys, 1, exp(asked * kv[KEY(FOLDED(other), i % heads) + width - 1] / scale));
-    const real score = exp(asked * kv[KEY(key, i % heads) + width - 1] / scale) / sum;
-    scores[i * keys + key] = sum == 0 || isnan(score) ? ZERO : score;
-  }
-  SYNC;
-  EACH(n, count * width) {
-    const int i = task.first + n / width, d = n % width;
-    real sum = 0;
-    SUM_OVER(sum, key, 0, keys, 1, scores[i * keys + key] * kv[VALUE(FOLDED(key), i % heads) + d]);
-    out[QUERY(i / heads, i % heads) + d] = checked(task, sum);
+    EACH(key, keys) {
+      own[key] = exp(asked * kv[KEY(key, head) + width - 1] / scale);
+      sum += key == FOLDED(key) ? own[key] : exp(asked * kv[KEY(FOLDED(key), head) + width - 1] / scale);
+    }
+    sum = group_sum(task, sum);
+    EACH(key, keys) {
+      const real score = own[key] / sum;
+      own[key] = sum == 0 || isnan(score) ? ZERO : score;
+    }
+    SYNC;
+    global const real *values = kv + VALUE(0, head);
+    const int line = VALUE(1, head) - VALUE(0, head);
+    EACH(d, width) {
+      real attended = 0;
+      SUM_OVER(attended, key, 0, keys, 1, own[key] * values[FOLDED(key) * line + d]);
+      out[start + d] = checked(task, attended);
+    }
   }
 }
 
 // Item: a dimension of a head of a query, and after those, of a key. The original's gradient of a key is a multiple
-// of 1 - sum(scores): nothing but rounding noise, so it is written as zero.
+// of 1 - sum(scores): nothing but rounding noise, so it is written as zero. Where the buffers run by query, the
+// original gives a query the gradient of head `head + query` of the first one.
 KERNEL MH2AttentionInsideGradients(ELEMENTS, global real *q_g, global const real *kv, global real *kv_g,
                                    global const real *scores, global const real *out_g, int queries, int keys,
-                                   int heads, int width, int heads_first) {
+                                   int heads, int heads_kv, int width, int heads_first) {
+  const int for_queries = queries * heads * width, used = min(heads, heads_kv);
   EACH_ELEMENT(i) {
-    const int d = i % width, head = i / width % heads, unit = i / (width * heads);
+    const int d = i % width;
     real sum = 0;
-    if (unit < queries) {
-      global const real *own = scores + (unit * heads + head) * keys;
+    if (i < for_queries) {
+      const int head = i / width % heads, query = i / (width * heads), line = KEY(1, head) - KEY(0, head);
+      global const real *own = scores + (query * heads + head) * keys;
+      global const real *key_at = kv + KEY(0, head) + d, *value_at = kv + VALUE(0, head) + d;
       real attended = 0;
-      SUM_OVER(attended, key, 0, keys, 1, own[key] * kv[VALUE(key, head) + d]);
-      SUM_OVER(sum, key, 0, keys, 1, own[key] * (kv[VALUE(key, head) + d] - attended) * kv[KEY(key, head) + d]);
-      q_g[QUERY(unit, head) + d] = checked(task, sum * out_g[QUERY(unit, head) + d] / sqrt((real)width));
+      SUM_OVER(attended, key, 0, keys, 1, own[key] * value_at[key * line]);
+      SUM_OVER(sum, key, 0, keys, 1, own[key] * (value_at[key * line] - attended) * key_at[key * line]);
+      const real gradient = out_g[(heads_first ? QUERY(query, head) : (head + query) * width) + d];
+      q_g[QUERY(query, head) + d] = checked(task, sum * gradient / sqrt((real)width));
     } else {
-      const int key = unit - queries;
-      for (int query = 0; query < queries; query++)
-        sum += out_g[QUERY(query, head) + d] * scores[(query * heads + head) * keys + key];
+      const int head = (i - for_queries) / width % used, key = (i - for_queries) / (width * used);
+      for (int asker = head; asker < heads; asker += heads_kv)
+        SUM_OVER(sum, query, 0, queries, 1,
+                 out_g[QUERY(query, asker) + d] * scores[(query * heads + asker) * keys + key]);
       kv_g[VALUE(key, head) + d] = checked(task, sum);
       kv_g[KEY(key, head) + d] = 0;
     }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Attention in a stack of encoders. `qkv` is units x (query, key, value) x heads x width, `out` units x heads x width,
+// and `scores` and `pulls` are units x heads x units.
+
+enum { QUERIES, KEYS, VALUES };
+
+INLINE int qkv_start(int unit, int part, int head, int heads, int width) {
+  return ((3 * unit + part) * heads + head) * width;
+}
+
+INLINE real query_times_key(global const real *qkv, int query, int key, int head, int heads, int width) {
+  global const real *ours = qkv + qkv_start(query, QUERIES, head, heads, width),
+                    *theirs = qkv + qkv_start(key, KEYS, head, heads, width);
+  real sum = 0;
+  SUM_OVER(sum, d, 0, width, 1, ours[d] * theirs[d]);
+  return sum;
+}
+
+// Scores are divided by their sum only if it is over 1. If it overflows, the head attends to nothing.
+INLINE void share_out_scores(const Task task, global real *scores, int count, real own_sum) {
+  const real sum = group_sum(task, own_sum);
+  if (sum > 1) EACH(key, count) scores[key] = is_finite(sum) ? scores[key] / sum : ZERO;
+}
+
+// Item: a head of a query. With `mask` it sees no later unit. Exponents stay within +-limit.
+KERNEL MHAttentionScore(ROWS, global const real *qkv, global real *scores BY(units), int units, int heads, int width,
+                        int mask, real limit) {
+  EACH_ROW(i) {
+    const int query = i / heads;
+    real sum = 0;
+    EACH(key, units) {
+      const real product = checked(task, query_times_key(qkv, query, key, i % heads, heads, width));
+      sum += scores[i * units + key] = mask && key > query ? ZERO : exp(within(product / sqrt((real)width), -limit, limit));
+    }
+    share_out_scores(task, scores + i * units, units, sum);
+  }
+}
+
+// Item: a head of a query. It keeps the keys that at most `active` keys match or beat, and always the best one.
+// The products are divided by the largest. `products` is scratch, as large as `scores`.
+KERNEL MHSparseAttentionScore(ROWS, global const real *qkv, global real *products, global real *scores BY(units),
+                              int units, int heads, int width, int active) {
+  EACH_ROW(i) {
+    global real *own = products + i * units;
+    real largest = -REAL_MAX, sum = 0;
+    EACH(key, units) {
+      own[key] = checked(task, query_times_key(qkv, i / heads, key, i % heads, heads, width));
+      largest = fmax(largest, own[key]);
+    }
+    largest = group_max(task, largest);
+    SYNC;
+    EACH(key, units) {
+      real rivals = 0;
+      SUM_OVER(rivals, other, 0, units, 1, own[other] >= own[key] ? ONE : ZERO);
+      const real score = exp(own[key] / (largest == 0 ? ONE : largest) / sqrt((real)width));
+      sum += scores[i * units + key] = rivals <= active || own[key] == largest ? score : ZERO;
+    }
+    share_out_scores(task, scores + i * units, units, sum);
+  }
+}
+
+// Item: an element of `out`.
+KERNEL MHAttentionOut(ELEMENTS, global const real *scores, global const real *qkv, global real *out BY(1), int units,
+                      int heads, int width) {
+  EACH_ELEMENT(i) {
+    const int row = i / width;
+    global const real *values = qkv + qkv_start(0, VALUES, row % heads, heads, width) + i % width;
+    real sum = 0;
+    SUM_OVER(sum, key, 0, units, 1, scores[row * units + key] * values[3 * key * heads * width]);
+    out[i] = checked(task, sum);
+  }
+}
+
+// Item: a head of a query. How hard each key pulls on it. The original reads only the first dimension of each value.
+KERNEL MHAttentionPulls(ROWS, global const real *qkv, global const real *scores, global real *pulls, int units,
+                        int heads, int width) {
+  EACH_ROW(i) {
+    global const real *values = qkv + qkv_start(0, VALUES, i % heads, heads, width), *own = scores + i * units;
+    real attended = 0;
+    EACH(key, units) attended += own[key] * values[3 * key * heads * width];
+    attended = group_sum(task, attended);
+    EACH(key, units) pulls[i * units + key] = own[key] * (values[3 * key * heads * width] - attended) / sqrt((real)width);
+  }
+}
+
+// Item: a score. The earlier way to the pulls, which pairs each value with the gradient of its own unit.
+// The pull of a score of zero keeps what it held.
+KERNEL MHAttentionScoreSlopes(ELEMENTS, global const real *qkv, global const real *scores, global const real *out_g,
+                              global real *pulls, int units, int heads, int width) {
+  EACH_ELEMENT(i) {
+    const int key = i % units, head = i / units % heads;
+    global const real *value = qkv + qkv_start(key, VALUES, head, heads, width);
+    real sum = 0;
+    SUM_OVER(sum, d, 0, width, 1, value[d] * out_g[(key * heads + head) * width + d]);
+    const real score = scores[i];
+    if (score > 0) pulls[i] = checked(task, sum * (score < 1 ? score * (1 - score) : ONE) / sqrt((real)width));
+  }
+}
+
+// Item: a dimension of a head of a unit, for its query, its key and its value. With `own_row`, which goes with
+// MHAttentionScoreSlopes, the key and the value too are pulled by the unit's own row of scores, not by its column.
+KERNEL MHAttentionInsideGradients(ELEMENTS, global const real *qkv, global real *qkv_g, global const real *scores,
+                                  global const real *pulls, global const real *out_g, int units, int heads, int width,
+                                  int own_row) {
+  const int line = heads * width;
+  EACH_ELEMENT(i) {
+    const int unit = i / line, column = i % line, head = column / width;
+    const int row = (unit * heads + head) * units, down = head * units + unit;
+    real for_query = 0, for_key = 0, for_value = 0;
+#pragma unroll 4
+    for (int other = 0; other < units; other++) {
+      const int at = own_row ? row + other : down + other * heads * units;
+      const real gradient = out_g[other * line + column], score = scores[at];
+      const real live = own_row && score <= 0 ? ZERO : ONE;
+      for_query += live * pulls[row + other] * qkv[(3 * other + KEYS) * line + column];
+      for_key += live * pulls[at] * qkv[3 * other * line + column] * (own_row ? ONE : gradient);
+      for_value += score * gradient;
+    }
+    qkv_g[(3 * unit + QUERIES) * line + column] = checked(task, own_row ? for_query : for_query * out_g[i]);
+    qkv_g[(3 * unit + KEYS) * line + column] = checked(task, for_key);
+    qkv_g[(3 * unit + VALUES) * line + column] = checked(task, for_value);
   }
 }
 

@@ -1,6 +1,6 @@
 """What a layer holds in place of OpenCL."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -64,6 +64,13 @@ class COpenCLMy:
             if self._buffers_left < 0:
                 raise InputError(f"the layer would have more than {MOST_BUFFERS} buffers")
         return CBufferFloat(Storage(size, self.real if dtype is None else dtype, fill))
+
+    def ComputedBuffer(self, size: int, compute: Callable[[], npt.ArrayLike]) -> CBufferFloat:
+        """A saved buffer whose first values Init works out. Before a Load, which replaces them, that is skipped."""
+        buffer = self.AddBuffer(size)
+        if self._draws_weights:
+            buffer.AssignArray(compute())
+        return buffer
 
     def Execute(self, site: str, kernel: str, items: int, cost: int, *arguments: CBufferFloat | float) -> None:
         """Enqueue a kernel of NeuroNet.cl over `items` pieces of work, of about `cost` multiply-adds each."""

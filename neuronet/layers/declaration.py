@@ -108,6 +108,8 @@ class Declaration:
     # Init's arguments by name, apart from numOutputs, optimization and batch. None: the parent's.
     arguments: dict[str, Argument] | None = None
     takes_activation: bool = False  # a description's activation applies to it
+    # What goes wrong in MetaTrader after it has loaded such a layer, as the end of "it loads, but ...".
+    fault_after_load: str = ""
     inner_only: tuple[str, ...] = ()  # the releases that can load it only inside another class
 
     def is_in(self, release: Release) -> bool:

@@ -32,6 +32,7 @@ class CLayerDescription:
     probability: float = 0.1
     units: tuple[int, ...] = ()
     windows: tuple[int, ...] = ()
+    heads: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         self.type = Type.parse(self.type)
@@ -41,7 +42,7 @@ class CLayerDescription:
             raise InputError(f"probability must be a number, not {self.probability!r}")
         for name in ("count", "window", "window_out", "step", "layers", "batch"):
             setattr(self, name, _whole(name, getattr(self, name)))
-        for name in ("units", "windows"):
+        for name in ("units", "windows", "heads"):
             if not isinstance(sizes := getattr(self, name), list | tuple):
                 raise InputError(f"{name} must be a list of sizes, not {sizes!r}")
             setattr(self, name, tuple(_whole(name, size) for size in sizes))

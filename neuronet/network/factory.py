@@ -62,7 +62,7 @@ def _weights_needed(description: CLayerDescription, release: Release) -> int:
     """For how many neurons the layer before this one has to hold weights."""
     code = Type.parse(description.type)
     kind = CNeuronBaseOCL if code == Type.defNeuron else catalogue.class_of(code)
-    return description.count if kind and kind.reads_previous_weights(release) else 0
+    return kind.incoming_rows(description, release) if kind else 0
 
 
 def _create(

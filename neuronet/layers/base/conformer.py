@@ -6,9 +6,10 @@ from typing import Self
 from neuronet.device.buffer import CBufferFloat
 from neuronet.errors import InputError
 from neuronet.format.codes import Activation, Optimization, Type
-from neuronet.layers.base.conv import TILE, CNeuronConvOCL, tiles
+from neuronet.layers.base.conv import CNeuronConvOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.layers.base.node import CNeuronNODEOCL
+from neuronet.layers.convolution import TILE, tiles
 from neuronet.layers.declaration import Declaration, Size
 from neuronet.layers.members import SIZE, Inner
 from neuronet.layers.operations import ELEMENT

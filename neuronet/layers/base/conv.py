@@ -9,15 +9,12 @@ from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.dense import CNeuronBaseOCL, stand_in
+from neuronet.layers.convolution import Convolution
 from neuronet.layers.declaration import Declaration, Find, Size
 from neuronet.layers.members import SIZE
 from neuronet.layers.operations import ELEMENT
 from neuronet.layers.weights import WeightNames
 from neuronet.release import Release, Switch
-
-TILE = 32  # as in NeuroNet.cl
-FILTERS_A_PART = 192  # the backward pass over very many filters is split, to keep more groups busy
-ONE_GROUP = 30_000  # multiply-adds of one unit's backward pass that are not worth sharing out
 
 FILTERS = WeightNames("WeightsConv", "DeltaWeightsConv", "FirstMomentumConv", "SecondMomentumConv")
 
@@ -29,10 +26,6 @@ def _variables_follow(conv: Any, peek: Callable[[int], int]) -> bool:
 
 def _saved_units(saved: Find) -> int:
     return saved("Output") // (saved("iWindowOut") * (saved("iVariables") or 1))
-
-
-def tiles(rows: int, columns: int) -> int:
-    return -(-rows // TILE) * -(-columns // TILE)
 
 
 class CNeuronProofOCL(CNeuronBaseOCL):
@@ -94,7 +87,6 @@ class CNeuronConvOCL(CNeuronProofOCL):
     )
 
     adam_corrects_bias = Switch({"2021": True, "2024-05": False})
-    adam_counts_last_window = Switch({"2021": True, "2024-11": False})
     normalizes_weights = Switch({"2021": True, "2024-05": False})
     # NeuroNet.cl explains these.
     conv_slope = Switch({"2021": "GUARDED", "2024-05": "CAPPED", "2024-11": "PLAIN"}, "CONV_SLOPE")
@@ -130,39 +122,26 @@ class CNeuronConvOCL(CNeuronProofOCL):
         return conv.SetActivationFunction(activation)
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self._convolve(self.WeightsConv, prev)
+        self.convolution.forward(self.WeightsConv, prev.getOutput(), self.Output, self.activation)
 
     def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), prev.getGradient())
-        window, filters, units, activation = self.iWindow, self.iWindowOut, self.units, prev.Activation()
-        if self._is_tiled(prev):
-            self._tiled_gradient(prev)
-        elif self._is_aligned(prev):
-            block = window if window * filters <= ONE_GROUP else TILE
-            arguments = (*buffers, window, filters, block, activation)
-            self._run("CalcHiddenGradientConvAligned", units * -(-window // block), block * filters, *arguments)
-        else:
-            shape = self._shape(prev)
-            self._run(
-                "CalcHiddenGradientConv", shape[0] * self.iVariables, 4 * filters, *buffers, *shape, units, activation
-            )
+        self.convolution.input_gradients(*buffers, prev.Activation())
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), *self._state(FILTERS))
-        adam, weights = self._uses_adam(), self.WeightsConv.Total()
-        counted = self._units_counted(prev, last_too=adam and self.adam_counts_last_window)
-        shape = (*self._shape(prev), counted, self.Neurons())
-        if not adam:
-            self._run("UpdateWeightsConvMomentum", weights, ELEMENT + counted, *buffers, *shape)
-        elif self._is_tiled(prev):
-            rate, window, filters = self._next_rate(self.adam_corrects_bias), self.iWindow, self.iWindowOut
-            items, cost = tiles(filters, window + 1), TILE**2 * counted
-            self._run("UpdateWeightsConvAdamTiles", items, cost, *buffers, rate, window, filters, counted)
-        else:
+        weights = self._named_weights(FILTERS)
+        if self._uses_adam():
             rate = self._next_rate(self.adam_corrects_bias)
-            self._run("UpdateWeightsConvAdam", weights, ELEMENT + counted, *buffers, rate, *shape)
+            self.convolution.adam_step(weights, self.Gradient, prev.getOutput(), rate)
+        else:
+            self.convolution.momentum_step(weights, self.Gradient, prev.getOutput())
         if self.normalizes_weights:
-            self._run("NormalizeWeights", 1, weights, self.WeightsConv, weights)
+            total = self.WeightsConv.Total()
+            self._run("NormalizeWeights", 1, total, self.WeightsConv, total)
+
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        super().WeightsUpdate(source, tau)
+        self._soft_update(self._named_weights(FILTERS), source.WeightsConv, tau)
 
     def link(self, prev: CNeuronBaseOCL) -> None:
         """It can follow a layer of any size: a window that runs past the input is cut short."""
@@ -186,41 +165,6 @@ class CNeuronConvOCL(CNeuronProofOCL):
     def units(self) -> int:
         return self.Neurons() // (self.iWindowOut * self.iVariables)
 
-    def _convolve(self, weights: CBufferFloat, prev: CNeuronBaseOCL) -> None:
-        buffers = (weights, prev.getOutput(), self.Output)
-        window, filters, units = self.iWindow, self.iWindowOut, self.units
-        if self._is_tiled(prev):
-            self._run("FeedForwardConvTiles", tiles(units, filters), TILE**2 * window, *buffers, window, filters, units)
-            self._run("CarryConv", -(-units // 4), ELEMENT * filters, self.Output, filters, units, self.activation)
-        else:
-            own_window = window if self._is_aligned(prev) else 0
-            arguments = (*buffers, *self._shape(prev), units, self.activation, own_window)
-            self._run("FeedForwardConv", units * self.iVariables, (window + ELEMENT) * filters, *arguments)
-
-    def _tiled_gradient(self, prev: CNeuronBaseOCL) -> None:
-        parts, inputs = min(max(self.iWindowOut // FILTERS_A_PART, 1), 8), prev.Neurons()
-        result = prev.getGradient() if parts == 1 else self._scratch("gradient parts", parts * inputs)
-        buffers = (self.WeightsConv, self.Gradient, prev.getOutput(), result)
-        shape = (self.iWindow, self.iWindowOut, self.units, parts, prev.Activation())
-        items, cost = parts * tiles(self.units, self.iWindow), TILE**2 * self.iWindowOut // parts
-        self._run("CalcHiddenGradientConvTiles", items, cost, *buffers, *shape)
-        if parts > 1:
-            summed = (result, prev.getOutput(), prev.getGradient())
-            self._run("SumGradientParts", inputs, ELEMENT, *summed, inputs, parts, prev.Activation())
-
-    def _shape(self, prev: CNeuronBaseOCL) -> tuple[int, int, int, int]:
-        return prev.Neurons() // self.iVariables, self.iStep, self.iWindow, self.iWindowOut
-
-    def _is_aligned(self, prev: CNeuronBaseOCL) -> bool:
-        return self.iVariables == 1 and self.iStep == self.iWindow and prev.Neurons() == self.units * self.iWindow
-
-    def _is_tiled(self, prev: CNeuronBaseOCL) -> bool:
-        return self._is_aligned(prev) and self.units >= TILE
-
-    def _units_counted(self, prev: CNeuronBaseOCL, last_too: bool) -> int:
-        """Over how many windows a weight's gradient is summed."""
-        starts = prev.Neurons() // self.iVariables - self.iWindow
-        windows = -(-starts // self.iStep)
-        if last_too:
-            windows += 1
-        return min(max(windows, 0), self.units)
+    @property
+    def convolution(self) -> Convolution:
+        return Convolution(self, self.iWindow, self.iStep, self.iWindowOut, self.iVariables)

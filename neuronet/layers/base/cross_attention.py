@@ -1,7 +1,9 @@
 """Attention in several heads, from the units of one sequence to the rows of another."""
 
-from typing import Self
+from dataclasses import dataclass
+from typing import Any, Self
 
+from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.conv import CNeuronConvOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
@@ -9,7 +11,52 @@ from neuronet.layers.base.transpose import CNeuronTransposeOCL
 from neuronet.layers.declaration import Declaration, Size
 from neuronet.layers.members import SIZE, Inner
 from neuronet.layers.operations import ELEMENT
-from neuronet.release import Switch
+from neuronet.release import Release, Switch
+
+
+@dataclass(frozen=True)
+class Heads:
+    """The shape of an attention whose keys and values lie together in one buffer. Heads share theirs in turn."""
+
+    layer: Any  # in whose name the kernels run
+    queries: int
+    keys: int
+    heads: int
+    heads_kv: int
+    width: int
+
+    # The queries, keys and values run by head and then by unit, not the reverse.
+    heads_first = Switch({"2024-05": True, "2024-11": False})
+    # In the sums over the keys, key 64 + k counts as key k.
+    keys_fold = Switch({"2021": False, "2024-05": True, "2024-11": False}, "CROSS_KEYS_FOLD")
+
+    @property
+    def release(self) -> Release:
+        return self.layer.release
+
+    def forward(self, q: CBufferFloat, kv: CBufferFloat, scores: CBufferFloat, out: CBufferFloat) -> None:
+        rows, layer = self.queries * self.heads, self.layer
+        operands = layer._readable(q, rows * self.width), layer._readable(kv, self._kv_size())
+        with layer._writable(scores, rows * self.keys) as shares, layer._writable(out, rows * self.width) as results:
+            cost = self.keys * (ELEMENT + self.width)
+            layer._run("MH2AttentionOut", rows, cost, *operands, shares, results, *self._shape())
+
+    def gradients(
+        self, q_gr: CBufferFloat, kv: CBufferFloat, kv_gr: CBufferFloat, scores: CBufferFloat, out_gr: CBufferFloat
+    ) -> None:
+        rows, layer = self.queries * self.heads, self.layer
+        kv = layer._readable(kv, self._kv_size())
+        given = layer._readable(scores, rows * self.keys), layer._readable(out_gr, rows * self.width)
+        items = (rows + self.keys * min(self.heads, self.heads_kv)) * self.width
+        cost = ELEMENT + 2 * max(self.queries, self.keys)
+        with layer._writable(q_gr, rows * self.width) as to_q, layer._writable(kv_gr, self._kv_size()) as to_kv:
+            layer._run("MH2AttentionInsideGradients", items, cost, to_q, kv, to_kv, *given, *self._shape())
+
+    def _kv_size(self) -> int:
+        return 2 * self.keys * self.heads_kv * self.width
+
+    def _shape(self) -> tuple[int, ...]:
+        return self.queries, self.keys, self.heads, self.heads_kv, self.width, self.heads_first
 
 
 class CNeuronMH2AttentionOCL(CNeuronBaseOCL):
@@ -36,12 +83,8 @@ class CNeuronMH2AttentionOCL(CNeuronBaseOCL):
             "heads": Size("step", "iHeads", "heads"),
             "units_count": Size("count", "iUnits", "units"),
         },
+        fault_after_load="two of its inner layers keep a size of 1, so it cannot run",
     )
-
-    # The queries, keys and values run by head and then by unit, not the reverse.
-    heads_first = Switch({"2024-05": True, "2024-11": False})
-    # In the sums over the keys, key 64 + k counts as key k.
-    keys_fold = Switch({"2021": False, "2024-05": True, "2024-11": False}, "CROSS_KEYS_FOLD")
 
     def Init(
         self,
@@ -76,18 +119,18 @@ class CNeuronMH2AttentionOCL(CNeuronBaseOCL):
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         self._update(prev, context=self.Transpose)
 
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        super().WeightsUpdate(source, tau)
+        self._soft_update_inner(source, tau, "Q_Embedding", "KV_Embedding", "W0", "FF0", "FF1")
+
     def attentionOut(self) -> None:
-        keys = self.KV_Embedding.units
-        buffers = (self.Q_Embedding.Output, self.KV_Embedding.Output, self.Scores, self.MHAttentionOut.Output)
-        cost = keys * (self.iWindowKey + ELEMENT * keys)
-        self._run("MH2AttentionOut", self.iUnits * self.iHeads, cost, *buffers, *self._shape())
+        self._heads().forward(
+            self.Q_Embedding.Output, self.KV_Embedding.Output, self.Scores, self.MHAttentionOut.Output
+        )
 
     def AttentionInsideGradients(self) -> None:
-        keys = self.KV_Embedding.units
         operands = (self.Q_Embedding.Gradient, self.KV_Embedding.Output, self.KV_Embedding.Gradient)
-        buffers = (*operands, self.Scores, self.MHAttentionOut.Gradient)
-        items, cost = (self.iUnits + keys) * self.iHeads * self.iWindowKey, ELEMENT * min(self.iUnits, keys)
-        self._run("MH2AttentionInsideGradients", items, cost, *buffers, *self._shape())
+        self._heads().gradients(*operands, self.Scores, self.MHAttentionOut.Gradient)
 
     def _create_blocks(self, context_window: int, context_units: int) -> None:
         window, units, keys = self.iWindow, self.iUnits, self.iWindowKey * self.iHeads
@@ -127,8 +170,8 @@ class CNeuronMH2AttentionOCL(CNeuronBaseOCL):
         self.FF0.UpdateInputWeights(self.AttentionOut)
         self.FF1.UpdateInputWeights(self.FF0)
 
-    def _shape(self) -> tuple[int, ...]:
-        return self.iUnits, self.KV_Embedding.units, self.iHeads, self.iWindowKey, self.heads_first
+    def _heads(self) -> Heads:
+        return Heads(self, self.iUnits, self.KV_Embedding.units, self.iHeads, self.iHeads, self.iWindowKey)
 
 
 class CNeuronCrossAttention(CNeuronMH2AttentionOCL):
@@ -177,7 +220,7 @@ class CNeuronCrossAttention(CNeuronMH2AttentionOCL):
         self.KV_Embedding.calcInputGradients(self._given(second))
         self.Q_Embedding.calcInputGradients(prev)
         self._sum(prev.getGradient(), self.W0.Gradient, prev.getGradient(), 0.5)
-        self.DeActivation(prev, prev.getGradient())
+        self._deactivate(prev, prev.getGradient())
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         self._update(prev, context=self._given(second))

@@ -1,6 +1,6 @@
 """The dense layer, from which all others derive."""
 
-from typing import Self
+from typing import Any, Self
 
 import construct as cs
 import numpy as np
@@ -12,6 +12,7 @@ from neuronet.format import codes
 from neuronet.format.codes import Optimization, Type
 from neuronet.format.fields import Within
 from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.description import CLayerDescription
 from neuronet.layers.members import BUFFER, FLAG, INT, UINT, Fixed, Member, OutgoingBuffer
 from neuronet.layers.operations import ELEMENT, Operations
 from neuronet.layers.weights import OUTGOING, WeightNames, WeightSet
@@ -99,6 +100,19 @@ class CNeuronBaseOCL(Operations):
         """updateInputWeights, unless this layer and the one before are both frozen."""
         if self.bTrain or prev.bTrain:
             self.updateInputWeights(prev, second)
+
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        """Move the weights towards those of a layer of the same shape. A class extends this to its own weights."""
+        if self.Weights and self.Weights.Total():
+            self._soft_update(self._named_weights(OUTGOING), source.Weights, tau)
+
+    def Clear(self) -> None:
+        """Forget what earlier passes have left. Few classes remember anything."""
+
+    @classmethod
+    def incoming_rows(cls, description: CLayerDescription, release: Release) -> int:
+        """How many rows of weights the layer before has to be created with."""
+        return description.count if cls.reads_previous_weights(release) else 0
 
     @classmethod
     def reads_previous_weights(cls, release: Release) -> bool:
@@ -218,6 +232,11 @@ class CNeuronBaseOCL(Operations):
         rate = self._scratch("rate", 1)
         self._run("NextStep", 1, 1, self._steps, rate, corrected)
         return rate
+
+    def _plain_rate(self) -> CBufferFloat:
+        """Count one of Adam's steps, and give a buffer that holds lr. Updates that use it need not wait in turn."""
+        self._run("CountStep", 1, 1, self._steps)
+        return self._scratch("plain rate", 1, fill=self.release.lr)
 
     def _given(self, second: "CNeuronBaseOCL | None") -> "CNeuronBaseOCL":
         """The second input, which this class cannot do without."""

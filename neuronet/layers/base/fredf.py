@@ -68,7 +68,7 @@ class CNeuronFreDFOCL(CNeuronBaseOCL):
         self._run("FeedForward", -(-size // 4), 4 * size, *arguments)
 
     def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self.DeActivation(prev, self.Gradient)
+        self._deactivate(prev, self.Gradient)
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         pass

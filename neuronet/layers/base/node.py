@@ -7,8 +7,8 @@ import construct as cs
 from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Optimization, Type
 from neuronet.format.fields import Mark, Within
-from neuronet.layers.base.conv import TILE, tiles
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.convolution import TILE, tiles
 from neuronet.layers.declaration import Declaration, Size
 from neuronet.layers.members import INT, SIZE, Member
 from neuronet.layers.operations import ELEMENT

@@ -1,12 +1,14 @@
-"""A positional encoding that is learnt."""
+"""Positional encodings: a fixed one, and one that is learnt."""
 
 from collections.abc import Callable
 from typing import Any, Self
 
+import numpy as np
+
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.dense import CNeuronBaseOCL
-from neuronet.layers.declaration import Declaration
-from neuronet.layers.members import Inner
+from neuronet.layers.declaration import Declaration, Size
+from neuronet.layers.members import BUFFER, Inner
 from neuronet.release import Release
 
 
@@ -41,8 +43,8 @@ class CNeuronLearnabledPE(CNeuronBaseOCL):
         self._sum(prev.getOutput(), self.cPositionEncoder.Output, self.Output)
 
     def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self.DeActivation(self.cPositionEncoder, self.Gradient)
-        self.DeActivation(prev, self.Gradient)
+        self._deactivate(self.cPositionEncoder, self.Gradient)
+        self._deactivate(prev, self.Gradient)
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         self.cPositionEncoder.UpdateInputWeights(self.cInputs or prev)
@@ -59,3 +61,37 @@ class CNeuronLearnabledPE(CNeuronBaseOCL):
         if bool(self.cInputs) == release.layout.constant_position_input:
             return []
         return [f"release {release.name} learns the encoding from {'the input' if self.cInputs else 'a constant'}"]
+
+
+class CNeuronPositionEncoder(CNeuronBaseOCL):
+    """Adds the sines and cosines of each unit's position. Its gradient is the previous layer's own buffer."""
+
+    DECLARATION = Declaration(
+        Type.defNeuronPEOCL,
+        since="2024-05",
+        saves={"PositionEncoder": BUFFER},
+        # The file holds the table itself, and not its shape.
+        arguments={"count": Size("count", "Output", "units"), "window": Size("window", lambda saved: 1)},
+    )
+
+    def Init(self, numOutputs: int, count: int, window: int, optimization: Optimization, batch: int) -> Self:
+        super().Init(numOutputs, count * window, optimization, batch)
+        self.PositionEncoder = self.OpenCL.ComputedBuffer(count * window, lambda: _sinusoids(count, window))
+        return self
+
+    def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        self.Gradient = prev.getGradient()
+        self._sum(prev.getOutput(), self.PositionEncoder, self.Output)
+
+    def calcInputGradients(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        pass
+
+    def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
+        pass
+
+
+def _sinusoids(count: int, window: int) -> np.ndarray:
+    columns = np.arange(window)
+    exponents = (columns - columns % 2).astype(np.float32) * np.float32(-np.log(10000) / window)
+    angles = np.outer(np.arange(count, dtype=np.float32), np.exp(exponents.astype(float)).astype(np.float32))
+    return np.where(columns % 2 == 0, np.sin(angles.astype(float)), np.cos(angles.astype(float)))

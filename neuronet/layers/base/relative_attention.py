@@ -92,13 +92,13 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         attended, *_, shares = self.cMHAttentionPooling
         for projection in (self.cQuery, self.cKey, self.cValue, self.cTranspose):
             projection.feedForward(prev)
-        self.MatMul(prev, self.cTranspose, self.cDistance, self.iUnits, self.iWindow, self.iUnits)
+        self._multiply(prev, self.cTranspose, self.cDistance, self.iUnits, self.iWindow, self.iUnits)
         for before, layer in self._bias_steps():
             layer.feedForward(before)
         self.AttentionOut()
         for before, layer in pairwise(self.cMHAttentionPooling):
             layer.feedForward(before)
-        self.MatMul(shares, attended, self.cScale[0], 1, self.iHeads, self.iWindowKey)
+        self._multiply(shares, attended, self.cScale[0], 1, self.iHeads, self.iWindowKey)
         for before, layer in pairwise(self.cScale):
             layer.feedForward(before)
         self.SumAndNormilize(prev.getOutput(), self.cScale[-1].Output, self.Output, self.iWindow, multiplyer=1)
@@ -107,7 +107,7 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         attended, hidden, logits, shares = self.cMHAttentionPooling
         for before, layer in reversed(list(pairwise(self.cScale))):
             layer.calcInputGradients(before)
-        self.MatMulGrad(shares, attended, self.cScale[0], 1, self.iHeads, self.iWindowKey)
+        self._multiply_back(shares, attended, self.cScale[0], 1, self.iHeads, self.iWindowKey)
         shares.calcInputGradients(logits)
         logits.calcInputGradients(hidden)
         self.AttentionGradient()
@@ -116,7 +116,7 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         by_keys, by_values = (chain[0].gradient_for(self.cDistance) for chain in (self.cBKey, self.cBValue))
         self._sum(by_keys, by_values, self.cDistance.Gradient)
         by_query, by_key, by_value = (layer.gradient_for(prev) for layer in (self.cQuery, self.cKey, self.cValue))
-        self.MatMulGrad(prev, self.cTranspose, self.cDistance, self.iUnits, self.iWindow, self.iUnits)
+        self._multiply_back(prev, self.cTranspose, self.cDistance, self.iUnits, self.iWindow, self.iUnits)
         total = self.cTranspose.Gradient
         self._sum(prev.getGradient(), self.Gradient, total)
         self._sum(by_query, total, total)

@@ -107,10 +107,11 @@ class CNeuronConvSAMOCL(CNeuronConvOCL, _SharpnessAware):
         super().updateInputWeights(prev)
 
     def calcEpsilonWeights(self, prev: CNeuronBaseOCL) -> CBufferFloat:
-        return self._perturb(self.WeightsConv, prev, self._shape(prev), self._units_counted(prev, last_too=False))
+        counted = self.convolution.units_counted(prev.getOutput(), self.Gradient, last_too=False)
+        return self._perturb(self.WeightsConv, prev, self.convolution.shape(prev.getOutput()), counted)
 
     def feedForwardSAM(self, prev: CNeuronBaseOCL, perturbed: CBufferFloat) -> None:
-        self._convolve(perturbed, prev)
+        self.convolution.forward(perturbed, prev.getOutput(), self.Output, self.activation)
 
     def Activation(self) -> codes.Activation:
         return codes.Activation.NONE
