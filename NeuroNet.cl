@@ -1663,7 +1663,8 @@ KERNEL MHAttentionScore(ROWS, global const real *qkv, global real *scores BY(uni
     real sum = 0;
     EACH(key, units) {
       const real product = checked(task, query_times_key(qkv, query, key, i % heads, heads, width));
-      sum += scores[i * units + key] = mask && key > query ? ZERO : exp(within(product / sqrt((real)width), -limit, limit));
+      const real score = exp(within(product / sqrt((real)width), -limit, limit));
+      sum += scores[i * units + key] = mask && key > query ? ZERO : score;
     }
     share_out_scores(task, scores + i * units, units, sum);
   }
@@ -1712,7 +1713,8 @@ KERNEL MHAttentionPulls(ROWS, global const real *qkv, global const real *scores,
     real attended = 0;
     EACH(key, units) attended += own[key] * values[3 * key * heads * width];
     attended = group_sum(task, attended);
-    EACH(key, units) pulls[i * units + key] = own[key] * (values[3 * key * heads * width] - attended) / sqrt((real)width);
+    EACH(key, units)
+      pulls[i * units + key] = own[key] * (values[3 * key * heads * width] - attended) / sqrt((real)width);
   }
 }
 

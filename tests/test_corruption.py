@@ -1,5 +1,6 @@
 """Seeded damage to each kind of file: the result is a clear error or something valid, in bounded memory."""
 
+import re
 import struct
 import tracemalloc
 from contextlib import contextmanager
@@ -43,14 +44,14 @@ def with_integer(data, offset, value):
     return data[:offset] + struct.pack("<i", value) + data[offset + 4 :]
 
 
-def train_between_guards(net):
+def train_between_guards(net, guard_value=np.nan):
     """One step, with NaNs after every buffer: a kernel that reads them faults, and one that writes them is seen."""
     queue, guards = net.OpenCL.queue, []
     place = queue._place
 
     def place_with_guards(storages):
         for storage in dict.fromkeys(storage for storage in storages if storage.offset is None):
-            guards.append(Storage(GUARD // queue.real.itemsize, queue.real, np.nan))
+            guards.append(Storage(GUARD // queue.real.itemsize, queue.real, guard_value))
             place([storage, guards[-1]])
 
     _ = queue.runtime
@@ -58,7 +59,9 @@ def train_between_guards(net):
     net.feedForward(np.linspace(-1, 1, net.layers[0].Neurons()), second=np.ones(second_inputs(net) or 1))
     net.backProp(np.zeros(net.layers[-1].Neurons()))
     queue.flush()
-    assert all(np.isnan(queue.read(guard)).all() for guard in guards)
+    for guard in guards:
+        np.testing.assert_array_equal(queue.read(guard), guard_value)
+    queue.check_finite()
 
 
 @pytest.mark.parametrize("case", MODELS, ids=repr)
@@ -85,8 +88,11 @@ def test_a_model_with_a_spoilt_field_is_refused_or_stays_in_bounds(case, tmp_pat
         assert saved(net, tmp_path) == path.read_bytes()
         try:
             train_between_guards(net)
-        except (InputError, NonFiniteError) as error:
-            assert "layer" in str(error)
+        except InputError as error:  # The spoilt field was an activation or an optimiser that this release lacks.
+            assert re.search(r"^layer [\w.]+ \(\w+\) uses (the optimiser )?\w+", str(error))
+        except NonFiniteError:  # A spoilt factor can do that. A kernel that has read a guard must not pass for it.
+            with pytest.raises(NonFiniteError):
+                train_between_guards(case.loaded(path), guard_value=0)
 
 
 def test_a_huge_count_allocates_nothing(tmp_path):

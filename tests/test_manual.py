@@ -1,6 +1,7 @@
 """The manual's examples run, and what it refers to exists."""
 
 import re
+import runpy
 import shlex
 
 import pytest
@@ -58,3 +59,12 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_table_of_classes_follows_their_declarations():
+    assert runpy.run_path(ROOT / "tools" / "class_table.py")["page"]() == text_of("docs/classes.md")
+
+
+def test_the_porting_guide_shows_the_real_class():
+    shown = re.search(r"```python\n(.*?)```", text_of("docs/porting.md"), re.DOTALL)[1]
+    assert text_of("neuronet/layers/base/transpose.py").endswith(shown)

@@ -168,7 +168,7 @@ class Operations(Neuron):
         return self._scratches[name]
 
     def _readable(self, buffer: CBufferFloat, size: int) -> CBufferFloat:
-        """For a kernel that reads `size` values: the buffer itself or, if it is too short, a copy with zeros after it."""
+        """For a kernel that reads `size` values: the buffer or, if it is too short, a copy with zeros after it."""
         if buffer.Total() >= size:
             return buffer
         padded = self._scratch((buffer, "read", size), size)

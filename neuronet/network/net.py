@@ -205,6 +205,44 @@ class CNet:
         for layer in self._layers():
             layer.TrainMode(flag)
 
+    def WeightsUpdate(self, net: "CNet", tau: float) -> None:
+        """Move the weights towards those of a network of the same shape. A tau of 1 copies them.
+
+        With another tau this is a blend; but under Adam it is a step of that size, on the layers' own moments.
+        """
+        if not isinstance(net, CNet) or [type(layer) for layer in net._layers()] != [
+            type(layer) for layer in self._layers()
+        ]:
+            raise InputError("WeightsUpdate takes a network with the same layers")
+        if not tau >= 0:
+            raise InputError(f"tau must lie between 0 and 1, not {tau}")
+        if tau > 1 or net is self:
+            return
+        self.OpenCL.queue.merge(net.OpenCL.queue)
+
+        def steps() -> None:
+            if [len(list(layer.walk())) for layer in net.layers] != [len(list(layer.walk())) for layer in self.layers]:
+                raise InputError("WeightsUpdate takes a network with the same inner layers")
+            for layer, source in zip(self.layers, net.layers, strict=True):
+                layer.WeightsUpdate(source, tau)
+
+        self._replay(("soft", net.OpenCL, net.OpenCL.state, tau), steps, None, _Sent())
+
+    def Clear(self) -> None:
+        """Make the layers that remember earlier inputs forget them."""
+
+        def steps() -> None:
+            for layer in self.layers:
+                layer.Clear()
+
+        self._layers()
+        self._replay(("clear",), steps, None, _Sent())
+
+    def SetResult(self, result: npt.ArrayLike) -> None:
+        """Overwrite the last layer's output."""
+        last = self._layers()[-1]
+        last.getOutput().AssignArray(self._values(result, last.Neurons(), "result"))
+
     def tensors(self) -> dict[str, np.ndarray]:
         """A copy of every saved buffer, flat, under a dotted name such as "2.FF1.WeightsConv"."""
         neurons = (neuron for layer in self._layers() for neuron in layer.walk())

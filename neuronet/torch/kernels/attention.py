@@ -5,7 +5,7 @@ import math
 import torch
 
 from neuronet.layers.base.attention import CNeuronAttentionOCL
-from neuronet.layers.base.cross_attention import CNeuronCrossAttention
+from neuronet.layers.base.cross_attention import Heads
 from neuronet.torch.arithmetic import largest_exponent, shares, smallest_exponent
 from neuronet.torch.buffers import Buffer, Task
 
@@ -41,17 +41,24 @@ def MH2AttentionOut(
     queries: int,
     keys: int,
     heads: int,
+    heads_kv: int,
     width: int,
     heads_first: int,
 ) -> None:
     """Only the last dimension scores."""
     if heads_first:
-        asking, context = q.read(heads, queries, width), kv.read(2 * heads, keys, width)
+        asking, context = q.read(heads, queries, width), kv.read(2 * heads_kv, keys, width)
     else:
-        asking, context = q.read(queries, heads, width).transpose(1, 2), kv.read(keys, 2 * heads, width).transpose(1, 2)
-    asked, values = context.split(heads, 1)
+        asking, context = (
+            q.read(queries, heads, width).transpose(1, 2),
+            kv.read(keys, 2 * heads_kv, width).transpose(1, 2),
+        )
+    asked, values = context.split(heads_kv, 1)
+    if heads_kv != heads:
+        shared = task.arange(heads) % heads_kv
+        asked, values = asked[:, shared], values[:, shared]
     products = summed = asking[..., -1:] * asked[..., -1:].transpose(2, 3) / math.sqrt(width)
-    if CNeuronCrossAttention.keys_fold.value_in(task.release) and keys > FOLD:
+    if Heads.keys_fold.value_in(task.release) and keys > FOLD:
         folded = task.arange(keys) % FOLD
         summed, values = products[..., folded], values[:, :, folded]
     attended = shares(products, summed, task.real, overflow=0) @ values

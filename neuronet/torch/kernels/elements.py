@@ -57,3 +57,19 @@ def VAE_FeedForward(task: Task, in_: Buffer, noise: Buffer, out: Buffer, total: 
 
 def draw_noise(layer: CVAE, shape: tuple[int, int], like: Tensor) -> Tensor:
     return torch.randn(shape, dtype=like.dtype, device=like.device)
+
+
+def GateElementMul(task: Task, a: Buffer, b: Buffer, gate: Buffer, out: Buffer) -> None:
+    share = gate.read(task.items)
+    out.write(share * a.read(task.items) + (1 - share) * b.read(task.items))
+
+
+def ConcatenateRows(task: Task, a: Buffer, b: Buffer, c: Buffer, d: Buffer, out: Buffer, *widths: int) -> None:
+    count = -(-task.items // sum(widths))
+    parts = [part.read(count, width) for part, width in zip((a, b, c, d), widths, strict=True) if width]
+    out.write(torch.cat(parts, 2).flatten(1)[:, : task.items])
+
+
+def TakeColumns(task: Task, in_: Buffer, out: Buffer, in_width: int, start: int, width: int) -> None:
+    rows = in_.read(-(-task.items // width), in_width)
+    out.write(rows[..., start : start + width].flatten(1)[:, : task.items])
