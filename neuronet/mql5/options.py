@@ -29,6 +29,9 @@ class Options:
     entries: Sequence[str] | None = None
     """The functions, classes and `Class::Method`s that must work. By default, every event handler."""
 
+    allow_missing: bool = False
+    """Whether a call of something that is only declared, such as trading, is a warning and stops the run there."""
+
     prologue: str = ""
     """Python to put after the imports."""
 

@@ -51,18 +51,19 @@ def _translated(preprocessor: Preprocessor) -> Translation:
     unused_defines = [name for name in options.defines if name not in preprocessor.macros.mentioned]
     resolver = Resolver()
     resolver.resolve(parse(preprocessor.tokens))
-    reach = Reach(resolver, options.entries, str(path))
+    reach = Reach(resolver, options, str(path))
     emitter = ModuleEmitter(resolver.definitions)
     lines = emitter.module(str(path), options)
     python = "".join(line.text + "\n" for line in lines)
     variables = [definition for definition in resolver.definitions if isinstance(definition, Variable)]
+    problems = (function.problem or function.missing for function in resolver.functions)
     return Translation(
         path=path,
         python=python,
         bytecode=_compiled(python, lines, path),
         places=[(line.at.file, line.at.line) if line.at else None for line in lines],
         warnings=list(dict.fromkeys(reach.warnings())),
-        problems=list(dict.fromkeys(str(function.problem) for function in resolver.functions if function.problem)),
+        problems=list(dict.fromkeys(str(problem) for problem in problems if problem)),
         files=preprocessor.files,
         substituted=preprocessor.substituted,
         resources=preprocessor.resources,

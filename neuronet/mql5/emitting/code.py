@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from neuronet.mql5.emitting.folding import INDENT, LINE_LENGTH, folded
 from neuronet.mql5.preprocessing.tokens import Comment, Token
-
-LINE_LENGTH = 120
-INDENT = "    "
 
 
 class Binds(IntEnum):
@@ -138,11 +136,19 @@ class Writer:
         self._code_lines = 0
 
     def line(self, text: str, at: Token | None = None) -> None:
-        for part in text.split("\n"):
-            remarks = "".join(f"  {remark}" for remark in self._beside)
-            self._beside.clear()
-            self.lines.append(Line(INDENT * self.depth + part + remarks, at or self.at))
+        parts = [piece for part in text.split("\n") for piece in folded(INDENT * self.depth + part)]
+        if len(self._beside) == 1 and len(parts[0]) + len(self._beside[0]) + 2 <= LINE_LENGTH:
+            parts[0] += f"  {self._beside.pop()}"
+        self._write_waiting_remarks()
+        self.lines += [Line(part, at or self.at) for part in parts]
         self._code_lines += 1
+
+    def _write_waiting_remarks(self) -> None:
+        self.lines += [Line(INDENT * self.depth + remark, None) for remark in self._beside]
+        self._beside.clear()
+
+    def verbatim(self, text: str) -> None:
+        self.lines += [Line(part, None) for part in text.strip("\n").split("\n")]
 
     def fits(self, text: str) -> bool:
         return len(INDENT) * self.depth + len(text) <= LINE_LENGTH
@@ -173,8 +179,7 @@ class Writer:
             elif comment.place == "beside":
                 self._beside += comment_lines(comment.text)
         yield
-        self.lines += [Line(INDENT * self.depth + remark, None) for remark in self._beside]
-        self._beside.clear()
+        self._write_waiting_remarks()
         for comment in comments:
             if comment.place == "after":
                 self.comment(comment.text)

@@ -7,9 +7,11 @@ from neuronet.mql5.emitting import code
 from neuronet.mql5.emitting.code import Binds, Code, Writer, call, infix, quoted
 from neuronet.mql5.emitting.names import Names
 from neuronet.mql5.emitting.numbers import NumberEmitter, any_of
+from neuronet.mql5.errors import CompileError
 from neuronet.mql5.resolving import tree, types
 from neuronet.mql5.resolving.constants import COMPARISONS
 from neuronet.mql5.resolving.effects import Effects, is_private
+from neuronet.mql5.resolving.reach import missing_part
 from neuronet.mql5.resolving.symbols import Function, FunctionPointer, Record, algebra_of, record_of
 from neuronet.mql5.resolving.types import BOOL, STRING, ArrayOf, Enumeration, Pointer, Type
 
@@ -250,7 +252,15 @@ class ExpressionEmitter(NumberEmitter):
                 count -= 1
         return arguments[:count]
 
+    def _stop(self, missing: CompileError, node: tree.Call | tree.Construct | tree.FunctionValue) -> Code:
+        """Stands for something that is only declared. The arguments are kept, for whoever supplies it."""
+        parts = [part for part in node.parts() if isinstance(part, tree.Expression)]
+        stop = call("mql.unsupported", quoted(missing.message))
+        return any_of(call(stop.text, *map(self.value, parts)) if parts else stop, node.type)
+
     def _call(self, node: tree.Call) -> Code:
+        if missing := missing_part(node):
+            return self._stop(missing, node)
         function, name = node.function, self.names.of_function(node.function)
         receiver = self.value(node.receiver) if node.receiver else None
         arguments = self.arguments(self._given(function, node.arguments), node is self.whole_statement)
@@ -264,6 +274,8 @@ class ExpressionEmitter(NumberEmitter):
         return any_of(call(name, *arguments), node.type)
 
     def _function_value(self, node: tree.FunctionValue) -> Code:
+        if missing := missing_part(node):
+            return self._stop(missing, node)
         name, owner = self.names.of_function(node.function), node.function.owner
         return Code(f"{self.names.of_record(owner)}.{name}" if owner else name)
 
@@ -278,6 +290,8 @@ class ExpressionEmitter(NumberEmitter):
         return self.names.of_record(node.type), initializer, arguments
 
     def _construct(self, node: tree.Construct) -> Code:
+        if missing := missing_part(node):
+            return self._stop(missing, node)
         name, initializer, arguments = self.construction_parts(node)
         if initializer == "__init__":
             return call(name, *arguments)

@@ -5,8 +5,9 @@ from contextlib import ExitStack
 from pathlib import PurePath
 
 from neuronet.mql5.emitting import flow
-from neuronet.mql5.emitting.code import INDENT, Code, Line, Writer, call, quoted
+from neuronet.mql5.emitting.code import Code, Line, Writer, call, quoted
 from neuronet.mql5.emitting.expressions import first_python_default, kind_of
+from neuronet.mql5.emitting.folding import INDENT
 from neuronet.mql5.emitting.names import Names
 from neuronet.mql5.emitting.statements import StatementEmitter, is_constant
 from neuronet.mql5.options import Options
@@ -60,9 +61,8 @@ class ModuleEmitter(StatementEmitter):
         self._write_used_parts_of_headers()
         self.out.blank(2)
         self.out.lines += late_globals
-        self.out.at = None
         self.out.blank(2)
-        self.out.line(_MAIN if options.epilogue is None else options.epilogue.strip("\n"))
+        self.out.verbatim(_MAIN if options.epilogue is None else options.epilogue)
         constants = self._written_apart(self._write_constants)
         return self._written_apart(lambda: self._write_top(source, options, constants)) + self.out.lines
 
@@ -79,12 +79,12 @@ class ModuleEmitter(StatementEmitter):
                 self._definition(definition)
 
     def _write_top(self, source: str, options: Options, constants: list[Line]) -> None:
-        self.out.line(_INTRODUCTION)
+        self.out.verbatim(_INTRODUCTION)
         self.out.blank()
         self.out.comment(f"// From {PurePath(source).name}")
         self._write_imports()
         if options.prologue:
-            self.out.line(options.prologue.strip("\n"))
+            self.out.verbatim(options.prologue)
             self.out.blank()
         self.out.lines += constants
         self.out.blank(2)
@@ -119,14 +119,7 @@ class ModuleEmitter(StatementEmitter):
     def _write_value_names(self, enumeration: Enumeration) -> None:
         first_names = {value: name for name, value in reversed(enumeration.values.items())}
         entries = [f"{value}: {quoted(name)}" for value, name in sorted(first_names.items())]
-        line = f"{self.names.of_constant(enumeration)} = {{{', '.join(entries)}}}"
-        if not self.out.fits(line):
-            line = (
-                f"{self.names.of_constant(enumeration)} = {{\n"
-                + "".join(f"{INDENT}{entry},\n" for entry in entries)
-                + "}"
-            )
-        self.out.line(line)
+        self.out.line(f"{self.names.of_constant(enumeration)} = {{{', '.join(entries)}}}")
 
     def _definition(self, definition: Definition) -> None:
         if definition not in self._unwritten:
@@ -265,10 +258,8 @@ class ModuleEmitter(StatementEmitter):
             if parameter.initial and position >= first_python_default(function):
                 text += f" = {self._default(function, parameter.initial).text}"
             parameters.append(text)
-        start, end = f"def {self.names.of_function(function)}(", f") -> {self._annotation(function.returns)}:"
-        if self.out.fits(line := start + ", ".join(parameters) + end):
-            return line
-        return start + "\n" + "".join(f"{INDENT}{parameter},\n" for parameter in parameters) + end
+        name, returns = self.names.of_function(function), self._annotation(function.returns)
+        return f"def {name}({', '.join(parameters)}) -> {returns}:"
 
     def _default(self, function: Function, default: tree.Expression) -> Code:
         """In a class's body a method hides any constant of the same name, so there the value is written."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from neuronet.mql5.emitting import code, flow, loops
-from neuronet.mql5.emitting.code import INDENT, Binds, Code, call, infix, quoted
+from neuronet.mql5.emitting.code import Binds, Code, call, infix, quoted
 from neuronet.mql5.emitting.expressions import ExpressionEmitter
+from neuronet.mql5.emitting.folding import INDENT
 from neuronet.mql5.emitting.names import Names
 from neuronet.mql5.resolving import tree, types
 from neuronet.mql5.resolving.symbols import Function, Variable, must_be_destroyed
@@ -313,7 +314,8 @@ class StatementEmitter(ExpressionEmitter):
         if any(flow.has_jump(section.statements, tree.Continue) for section in switch.sections):
             flag = self.names.new_local("continues")
             self.out.line(f"{flag} = False")
-        self.out.line("for _ in range(1):  # A switch, which `break` leaves.")
+        self.out.comment("// A switch, as a loop of one turn that `break` can leave.")
+        self.out.line("for _ in range(1):")
         with self._breakable(_Breakable(continue_flag=flag)):
             yield
         if flag:

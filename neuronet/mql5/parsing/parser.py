@@ -82,7 +82,7 @@ def _gather_comments(tokens: list[Token]) -> None:
         elif token.comments and token.type in ("ACCESS", "RECORD", "TEMPLATE", "NAMESPACE", "LBRACE"):
             waiting.extend(Comment(comment.text, "before") for comment in token.comments)
         elif token.comments and start is not None:
-            is_after = token.text in ("}", "else")
+            is_after = token.text in ("}", "else") and token.line > start.line
             moved = (Comment(comment.text, "after") if is_after else comment for comment in token.comments)
             gathered.setdefault(start, []).extend(moved)
     for token, comments in gathered.items():

@@ -7,7 +7,23 @@ from neuronet.mql5 import limits
 from neuronet.mql5.preprocessing.tokens import Token
 
 PRIMITIVES = frozenset(
-    ["void", "bool", "char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", "float", "double", "string", "datetime", "color"]
+    [
+        "void",
+        "bool",
+        "char",
+        "uchar",
+        "short",
+        "ushort",
+        "int",
+        "uint",
+        "long",
+        "ulong",
+        "float",
+        "double",
+        "string",
+        "datetime",
+        "color",
+    ]
 )
 _ALGEBRA = frozenset({"vector", "vectorf", "matrix", "matrixf"})
 _SPELLINGS = {

@@ -1,9 +1,10 @@
 """Finds the code that a run can reach. Only there does something unsupported stop the translation."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from neuronet.mql5.errors import CompileError
+from neuronet.mql5.options import Options
 from neuronet.mql5.preprocessing.tokens import Token
 from neuronet.mql5.resolving import tree
 from neuronet.mql5.resolving.declarations import Resolver
@@ -37,7 +38,7 @@ def _missing_function(function: Function, at: Token) -> CompileError | None:
 class Reach:
     """Follows calls from the entries. A virtual method counts only in the classes of which an object is made."""
 
-    def __init__(self, resolver: Resolver, entries: Sequence[str] | None, file: str) -> None:
+    def __init__(self, resolver: Resolver, options: Options, file: str) -> None:
         self.functions: dict[Function, None] = {}
         self._records: set[Record] = set()
         self._virtual_calls: set[Function] = set()
@@ -45,21 +46,27 @@ class Reach:
         self._resolver = resolver
         for function in resolver.functions:
             if function.body:
-                function.problem = next(filter(None, map(missing_part, function.body.walk())), None)
+                function.missing = next(filter(None, map(missing_part, function.body.walk())), None)
         for variable in resolver.definitions:
             if isinstance(variable, Variable) and variable.initial:
                 for problem in filter(None, map(missing_part, variable.initial.walk())):
                     raise problem
                 self._follow(variable.initial)
         handlers = [name for name in resolver.globals.symbols if name in HANDLERS]
-        for name in handlers if entries is None else entries:
+        for name in handlers if options.entries is None else options.entries:
             self._enter(name, file)
         while self._waiting:
             function = self._waiting.popleft()
             if function.problem:
                 raise function.problem
+            if function.missing and not options.allow_missing:
+                raise function.missing
+            if function.missing:
+                function.warnings.append(f"{function.missing}; the program will stop there")
             if function.body:
                 self._follow(function.body)
+            elif function.is_virtual and not (function.binding or function.is_abstract):
+                raise function.at.error(f"'{function.full_name}' is declared but has no body")
 
     def _enter(self, name: str, file: str) -> None:
         symbol = next(self._resolver.meanings(name, Token("name", name, file, 0)), None)

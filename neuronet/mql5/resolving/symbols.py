@@ -98,6 +98,7 @@ class Function:
     statics: list[Variable] = field(default_factory=list)
     has_temporaries: bool = False
     problem: CompileError | None = None  # Stops the translation only if the function can be reached.
+    missing: CompileError | None = None  # Likewise, for the first thing that it calls that is only declared.
     warnings: list[str] = field(default_factory=list)
 
     @property
