@@ -89,6 +89,9 @@
 // Work-items in a group: 1 on a CPU, where vectors do the work, and 64, 128 or 256 on a GPU.
 #define LANES 1
 
+// Whether the device treats denormal floats as zero. The host finds that out.
+#define FLUSHES_DENORMALS 0
+
 #if FLOAT64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
@@ -265,15 +268,54 @@ INLINE real moved(const Constants c, real weight, real delta, int clamps_idle) {
   return clamps_idle || fabs(delta) > 0 ? within(weight + delta, -c.max_weight, c.max_weight) : weight;
 }
 
+#if FLUSHES_DENORMALS && !FLOAT64
+// Adam with decay divides by the root of a second moment that is often denormal. Taken for zero, that moment would
+// throw the weight to MAX_WEIGHT. So on such a device tiny moments are worked out as counts of the smallest denormal
+// number, 2^-149, and are stored by their bits.
+INLINE real count_of(real x) {
+  const int magnitude = as_int(x) & INT_MAX;
+  const real count = magnitude < 1 << 23 ? magnitude : as_float(magnitude) * REAL(0x1p75) * REAL(0x1p74);
+  return as_int(x) < 0 ? -count : count;
+}
+
+INLINE real from_count(real count) {
+  if (fabs(count) >= 1 << 23) return count * REAL(0x1p-75) * REAL(0x1p-74);
+  return as_float((int)fabs(count) | (as_int(count) & INT_MIN));
+}
+
+// Given the moments before and after a step, corrects the latter where they are tiny. Returns first / sqrt(second).
+INLINE real mend_tiny_moments(const Constants c, const Weight old, Weight *w, real gradient) {
+  real root = sqrt(w->second);
+  if (old.second < REAL(0x1p-100) && fabs(gradient) < REAL(0x1p-40)) {
+    const real square = rint((gradient * REAL(0x1p75)) * (gradient * REAL(0x1p74)));
+    const real count = rint(c.b2 * count_of(old.second) + rint((1 - c.b2) * square));
+    w->second = from_count(count);
+    root = sqrt(2 * count) * REAL(0x1p-75);
+  }
+  if (fabs(old.first) < REAL(0x1p-100) && fabs(gradient) < REAL(0x1p-70)) {
+    const real count = rint(c.b1 * count_of(old.first) + rint((1 - c.b1) * count_of(gradient)));
+    w->first = from_count(count);
+    return count * REAL(0x1p-85) / (root + REAL(1e-37)) * REAL(0x1p-64);
+  }
+  return w->first / (root + REAL(1e-37));
+}
+#endif
+
 // Adam in its two forms: with l1 and l2 decay, or with bounded moments.
 INLINE Weight adam(const Task task, Weight w, real gradient, real rate, int decays) {
   const Constants c = task.constants;
+  const Weight old = w;
   w.first = c.b1 * w.first + (1 - c.b1) * gradient;
   w.second = c.b2 * w.second + (1 - c.b2) * (gradient * gradient);
   checked(task, w.value + w.first + w.second);
   if (decays) {
     const real decay = c.l1 * sign_of(w.value) + c.l2 * w.value;
-    w.value = moved(c, w.value, rate * (w.first / (sqrt(w.second) + REAL(1e-37)) - decay), 0);
+#if FLUSHES_DENORMALS && !FLOAT64
+    const real direction = mend_tiny_moments(c, old, &w, gradient);
+#else
+    const real direction = w.first / (sqrt(w.second) + REAL(1e-37));
+#endif
+    w.value = moved(c, w.value, rate * (direction - decay), 0);
   } else {
     w.first = within(w.first, REAL(-1e5), REAL(1e5));
     w.second = within(w.second, REAL(1e-6), REAL(1e6));
@@ -683,6 +725,8 @@ kernel __attribute__((reqd_work_group_size(LANES, 1, 1))) void Run(global char *
   global const word *entry = table + (get_global_offset(0) / LANES + get_group_id(0)) * TASK_WORDS;
   global const word *call = table + entry[0];
   const int calls = entry[1], share = entry[2];
+  // Only the host's trial launch has no calls. It chooses lr so that its square is denormal, and looks at the result.
+  if (calls == 0 && LANE == 0) *(global real *)memory = constants.lr * constants.lr;
 #pragma nounroll
   for (int done = 0; done < calls; done++, call += CALL_WORDS) {
     const int first = share * call[3], last = min(call[2], first + call[3]);

@@ -123,7 +123,7 @@ def test_a_programs_text_changes_only_with_what_it_uses(use_text):
 def test_every_kernel_compiles_and_so_does_the_file_as_it_stands(release, lanes):
     text = library_text()
     if release:
-        defines = Release.named(release).defines() | {"LANES": str(lanes)}
+        defines = Release.named(release).defines() | {"LANES": str(lanes), "FLUSHES_DENORMALS": str(int(lanes == 64))}
         text = program.source(list(kernels().values()), defines, numbered=True)
     assert kernels_in(text) == set(kernels())
     context = runtime._context(runtime.find_device(None, float64=release == "2021"))
@@ -316,7 +316,15 @@ buffers[0].AssignArray(qkv)
 buffers[1].AssignArray(dqkv)
 cl.Execute("", "FeedForwardContAtt", len(x), 1, *buffers, 2, len(x), 1, 1)
 scores = buffers[2].GetData().reshape(2, -1, 2)[0]
-print(json.dumps([bool(probe.GetData()[0] == 0), net.getResults().tolist(), scores.tolist()]))
+
+# Adam with decay, on gradients whose squares are denormal or vanish.
+gradients, one, rate = cl.AddBuffer(200), cl.AddBuffer(1, 1), cl.AddBuffer(1, 1e-3)
+gradients.AssignArray(np.logspace(-37, -10, 200) * (-1) ** np.arange(200))
+weights, first, second = (cl.AddBuffer(400) for _ in range(3))
+for _ in range(3):
+    cl.Execute("", "UpdateWeightsAdam", 400, 1, weights, gradients, one, first, second, rate, 1, True)
+adam = [buffer.GetData().tolist() for buffer in (weights, first, second)]
+print(json.dumps([not any(probe.GetData().tobytes()), net.getResults().tolist(), scores.tolist(), adam]))
 """
 
 
@@ -326,25 +334,23 @@ def test_the_conformer_does_not_depend_on_denormal_numbers():
         environment = os.environ | {"PYOPENCL_BUILD_OPTIONS": options, "PYTHONPATH": path}
         return json.loads(subprocess.check_output([sys.executable, "-c", CONFORMER], env=environment))
 
-    (_, kept, kept_scores), (flushes, flushed, flushed_scores) = run(""), run("-cl-denorms-are-zero")
+    _, kept, kept_scores, kept_adam = run("")
+    flushes, flushed, flushed_scores, flushed_adam = run("-cl-denorms-are-zero")
     if not flushes:
         pytest.skip("this device keeps denormal numbers even when it need not")
     np.testing.assert_allclose(flushed, kept, atol=1e-5)
+    np.testing.assert_allclose(flushed_adam, kept_adam, rtol=1e-4)
     weights = np.exp(np.linspace(-110, -80, 61)[:, None] - [0, 0.5]).astype(np.float32).astype(float)
     expected = weights / np.maximum(weights.sum(axis=1, keepdims=True), 1e-300)
     np.testing.assert_allclose([kept_scores, flushed_scores], [expected, expected], atol=1e-5)
 
 
 def test_a_device_that_cannot_run_large_groups_gets_smaller_ones(monkeypatch):
-    def try_out(builder, *_):
-        if builder.preset.lanes > 100:
-            raise runtime._GroupTooLarge(100)
-
-    monkeypatch.setattr(runtime.Builder, "_compile", lambda _, text: text)
-    monkeypatch.setattr(runtime.Builder, "_try_out", try_out)
+    monkeypatch.setattr(runtime.Builder, "_largest_group", lambda *_: 100)
     builder = runtime.Builder(dataclasses.replace(runtime.find_device(None), is_gpu=True, largest_group=1024))
     (built,) = builder.programs([kernels()["Fill"]], DEFINES, together=False).values()
-    assert builder.preset.lanes == 64 and "#define LANES 64\n" in built.built
+    info = runtime._cl().kernel_work_group_info.COMPILE_WORK_GROUP_SIZE
+    assert builder.preset.lanes == built.built.Run.get_work_group_info(info, builder.device.handle)[0] == 64
 
 
 @pytest.mark.parametrize("wanted", ["²", "٣", "9" * 5000], ids=["superscript", "arabic", "long"])

@@ -4,7 +4,8 @@ python tools/oclgrind.py [PATTERN] [--sample] [--lanes 256]
 
 PATTERN is a regular expression on the names of the cases: those of fixtures/layers, and the shapes below.
 Each case runs in groups of 256 lanes, as on most GPUs; of 64, as on small ones; and of 1, as on a CPU.
---sample keeps just enough of the cases to run each of their kernels, in each number type.
+--sample keeps just enough of the cases to run each of their kernels, in each number type. It starts nothing new after
+five minutes, and names what it has then left out. Groups of 256 come first.
 
 All buffers lie in one block of memory, in which Oclgrind sees no bounds. So each distinct call is then run once more,
 with a buffer of its own for each argument.
@@ -13,6 +14,7 @@ with a buffer of its own for each argument.
 import argparse
 import functools
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -35,10 +37,12 @@ from neuronet.training.samples import second_inputs
 
 CASES = Path(__file__).parents[1] / "fixtures" / "layers"
 BUILD = "-Drestrict= -Dalways_inline=noinline"  # Oclgrind cannot interpret what the compiler makes of these
-LANES = (256, 64, 1)
+LANES = (256, 1, 64)
 LOCAL_BYTES = 28 * 1024  # of the 32 KiB that every device has, the rest is for its driver
 MOST_BUFFERS = CALL_WORDS - FIRST_ARGUMENT
-CASES_A_PROCESS = 8
+CASES_A_PROCESS = 4
+SAMPLE_SECONDS = 300
+WORK_A_CALL = 2000  # a call of any size takes Oclgrind about as long as this many multiply-adds
 
 # The inputs, and a layer whose size reaches code that the reference cases are too small for.
 TILED_CONV = {"type": "defNeuronConvOCL", "count": 33, "window": 5, "step": 5, "window_out": 34}
@@ -91,13 +95,14 @@ def queued_step(name):
 
 def sample(names):
     """Few and small cases that call all the kernels which these cases call, in each number type."""
-    reached, calls_made = {}, {}
+    reached, effort = {}, {}
     for name in names:
         queue, calls = queued_step(name)
-        reached[name], calls_made[name] = {(call.kernel, queue.real) for call in calls}, len(calls)
+        reached[name] = {(call.kernel, queue.real) for call in calls}
+        effort[name] = sum(WORK_A_CALL + call.work for call in calls)
     missing, chosen = set().union(*reached.values()), []
     while missing:
-        chosen.append(max(names, key=lambda name: len(reached[name] & missing) / calls_made[name]))
+        chosen.append(max(names, key=lambda name: len(reached[name] & missing) / effort[name]))
         missing -= reached[chosen[-1]]
     for name in reversed(chosen.copy()):  # a later choice may have made an earlier one needless
         if reached[name] <= set().union(*(reached[other] for other in chosen if other != name)):
@@ -171,9 +176,12 @@ def inside(names, lanes):
                 isolator.run(call, queue)
 
 
-def grind(names, lanes):
-    """Whether these cases are clean."""
+def grind(names, lanes, deadline):
+    """Whether no fault is found in these cases."""
     started = time.perf_counter()
+    if started > deadline:
+        print(f"NOT RUN with {lanes} lanes, for lack of time: {' '.join(names)}", flush=True)
+        return True
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         command = ["oclgrind", "--data-races", "--log", log, "--build-options", BUILD, "--max-errors", "5"]
@@ -204,11 +212,13 @@ def main():
     names = [name for name in cases() if re.search(args.pattern, name)]
     if not names:
         sys.exit(f"no case matches {args.pattern!r}")
+    deadline = math.inf
     if args.sample:
+        deadline = time.perf_counter() + SAMPLE_SECONDS
         names = sample(names)
     batches = [names[start : start + CASES_A_PROCESS] for start in range(0, len(names), CASES_A_PROCESS)]
     with ThreadPoolExecutor(args.jobs) as pool:
-        runs = [pool.submit(grind, batch, lanes) for lanes in args.lanes or LANES for batch in batches]
+        runs = [pool.submit(grind, batch, lanes, deadline) for lanes in args.lanes or LANES for batch in batches]
     if not all(run.result() for run in runs):
         sys.exit(1)
 

@@ -28,6 +28,7 @@ HOW_TO_INSTALL = (
 NVIDIA_REGISTERS = 128  # for each work-item; left alone, the compiler takes so many that only one group fits a core
 CPU_SHARED_BYTES = 24 * 1024  # room for SHARED reals of either type; see Run in NeuroNet.cl
 CONSTANTS = 8  # the members of Constants in NeuroNet.cl
+DENORMAL_ROOT = 1e-20  # its square is denormal in float32
 QUIET_SECONDS = 0.4  # a program that takes longer than this is being compiled, not fetched from a cache
 CHUNK = 2**25  # bytes that move at a time when the block of memory grows
 
@@ -138,8 +139,8 @@ def _context(device: Device) -> Any:
     return _cl().Context([device.handle])
 
 
-class _GroupTooLarge(Exception):
-    """The device cannot run a program in groups as large as it was built for. The argument is its limit."""
+class _BuildAgain(Exception):
+    """Trying a program out has shown that the device needs it built differently."""
 
 
 class Builder:
@@ -148,15 +149,16 @@ class Builder:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.preset = preset_for(device.is_gpu, device.largest_group)
+        self.flushes_denormals = not device.handle.single_fp_config & _cl().device_fp_config.DENORM
         self._shelf = Shelf(self._build)
 
     def programs(self, kernels: Iterable[Kernel], defines: Defines, together: bool) -> dict[Kernel, Program]:
         """A program for each kernel. This may change the preset to one with smaller groups."""
         kernels = list(kernels)
+        of_device = {"LANES": str(self.preset.lanes), "FLUSHES_DENORMALS": str(int(self.flushes_denormals))}
         try:
-            return self._shelf.serve(kernels, {**defines, "LANES": str(self.preset.lanes)}, together)
-        except _GroupTooLarge as limit:
-            self.preset = preset_for(self.device.is_gpu, limit.args[0])
+            return self._shelf.serve(kernels, {**defines, **of_device}, together)
+        except _BuildAgain:
             return self.programs(kernels, defines, together)
 
     def entry(self, built: Any, constants: np.ndarray) -> Any:
@@ -195,18 +197,28 @@ class Builder:
             return cl.Program(_context(self.device), text).build(options)
 
     def _try_out(self, built: Any, real: type) -> None:
-        """Launch a task that has no calls. PoCL does half of its compiling at the first launch."""
+        """Launch a task that has no calls, and learn what the device can do. PoCL does half its compiling now."""
         cl, context, group = _cl(), _context(self.device), (self.preset.lanes,)
-        entry = self.entry(built, np.zeros(CONSTANTS, real))
-        limit = entry.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device.handle)
+        entry = self.entry(built, np.full(CONSTANTS, DENORMAL_ROOT, real))
+        limit = self._largest_group(entry)
         if limit < self.preset.lanes:
-            raise _GroupTooLarge(limit)
-        memory, table = (_constant_buffer(context, np.zeros(2 * TASK_WORDS, np.int64)) for _ in range(2))
+            self.preset = preset_for(self.device.is_gpu, limit)
+            raise _BuildAgain
+        square: np.ndarray = np.empty(1, real)
+        memory = cl.Buffer(context, cl.mem_flags.READ_WRITE, square.nbytes)
+        table = _constant_buffer(context, np.zeros(2 * TASK_WORDS, np.int64))
         entry.set_arg(0, memory)
         entry.set_arg(1, table)
         queue = cl.CommandQueue(context)
         cl.enqueue_nd_range_kernel(queue, entry, group, group, global_work_offset=group)
-        queue.finish()
+        cl.enqueue_copy(queue, square, memory)
+        memory.release()
+        if not any(square.tobytes()) and not self.flushes_denormals:
+            self.flushes_denormals = True
+            raise _BuildAgain
+
+    def _largest_group(self, entry: Any) -> int:
+        return int(entry.get_work_group_info(_cl().kernel_work_group_info.WORK_GROUP_SIZE, self.device.handle))
 
 
 @functools.cache
