@@ -7,7 +7,7 @@ import pytest
 from cases import assert_close
 from models import create, dense, layer
 
-from neuronet import Activation, CNeuronTransposeOCL, InputError
+from neuronet import CVAE, Activation, CNeuronTransposeOCL, InputError
 from neuronet.device.kernels import kernels as signatures
 
 torch = pytest.importorskip("torch")
@@ -73,7 +73,7 @@ def swaps_with_its_last_input(self, prev, second=None):
 
 def computes_a_constant_only_in_training(self, prev, second=None):
     if self.bTrain:
-        run(self, "Transpose", 6, self.Weights, self.PrevOutput, 2, 3)
+        run(self, "Transpose", 4, self.Weights, self.PrevOutput, 2, 2)
     run(self, "SumMatrix", 6, prev.getOutput(), self.PrevOutput, self.Output, 1)
 
 
@@ -163,6 +163,57 @@ def test_without_a_seed_draws_follow_torchs_generator(net):
 
     assert torch.equal(outputs(1), outputs(1)) and not torch.equal(outputs(1), outputs(2))
     assert not torch.equal(*outputs(1))
+
+
+def samples_in_an_inner_layer(self, prev, second=None):
+    if "_vae" not in vars(self):
+        vars(self)["_vae"] = CVAE(self.OpenCL).Init(0, 3, self.optimization, 1)
+    self._vae.feedForward(prev)
+    run(self, "Copy", 3, self._vae.Output, self.Output)
+
+
+@pytest.mark.parametrize("habit", [samples_in_an_inner_layer])
+def test_mean_only_reaches_an_inner_layer(net):
+    module = to_module(net)
+    assert not torch.equal(module(X), module(X))
+    module.mean_only = True
+    _, hidden, sampled, _ = module._outputs(X, None, 1, False)
+    assert torch.equal(sampled[:, :3], hidden[:, :3])
+
+
+@pytest.mark.parametrize("habit", [remembers_outside_the_file])
+def test_a_function_may_carry_state_through_a_whole_batch_and_write_at_indices(net, monkeypatch):
+    calls = []
+
+    def SumMatrix(task, a, b, out, multiplier):
+        calls.append(task.rows)
+        values = [b.carried()]
+        for row in a.read():
+            values.append((row + values[-1]) * multiplier)
+        out.write(torch.stack(values[1:]))
+
+    def Transpose(task, in_, out, rows, columns):
+        out.write_at(task.arange(task.items).reshape(columns, rows).T, in_.read())
+
+    monkeypatch.setitem(kernels.functions(), "SumMatrix", SumMatrix)
+    monkeypatch.setitem(kernels.functions(), "Transpose", Transpose)
+    module = to_module(net)
+    assert_close(torch.cat([module(X[:5]), module(X[5:])]).detach(), engine_outputs(net, X))
+    assert calls[-2:] == [5, 3] and module._remembers_inputs()
+
+
+def test_a_kernel_that_runs_while_a_layer_is_loaded_fills_a_constant(monkeypatch):
+    def load_members(self, record):
+        super(CNeuronTransposeOCL, self).load_members(record)
+        run(self, "Fill", 4, unsaved(self, "constant", 6), 0.5)
+
+    def adds_it(self, prev, second=None):
+        run(self, "SumMatrix", 6, prev.getOutput(), self._constant, self.Output, 1)
+
+    monkeypatch.setattr(CNeuronTransposeOCL, "load_members", load_members, raising=False)
+    monkeypatch.setattr(CNeuronTransposeOCL, "feedForward", adds_it)
+    module = to_module(create(dense(6), layer("TransposeOCL", 2, window=3)))
+    assert module(torch.ones(1, 6)).tolist() == [[1.5, 1.5, 1.5, 1.5, 1, 1]]
 
 
 def test_a_kernel_without_a_function_is_refused_by_name(monkeypatch):

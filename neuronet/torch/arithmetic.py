@@ -79,13 +79,20 @@ def shares(scores: Tensor, summed: Tensor, real: np.dtype, overflow: float) -> T
 
 
 def recur(factors: Tensor, terms: Tensor) -> Tensor:
-    """y[i] = factors[i] * y[i - 1] + terms[i] along the last dimension, in a logarithmic number of steps."""
-    factors, terms, reach = factors.clone(), terms.clone(), 1
-    while reach < terms.shape[-1]:
-        terms[..., reach:] += factors[..., reach:] * terms[..., :-reach]
-        factors[..., reach:] = factors[..., reach:] * factors[..., :-reach]
-        reach *= 2
-    return terms
+    """y[i] = factors[i] * y[i - 1] + terms[i] along the last dimension, in a logarithmic number of steps. No gradient.
+
+    Each odd place takes in the even one before it, which leaves the same problem at half the length. Once that is
+    solved, the even places follow from the odd ones. All of it happens in place, in one copy of the terms.
+    """
+    result = terms.clone()
+    factors, terms, levels = factors.clone(), result, []
+    while terms.shape[-1] > 1:
+        levels.append((factors, terms))
+        terms = terms[..., 1::2].addcmul_(factors[..., 1::2], terms[..., :-1:2])
+        factors = factors[..., 1::2].mul_(factors[..., :-1:2])
+    for factors, terms in reversed(levels):
+        terms[..., 2::2].addcmul_(factors[..., 2::2], terms[..., 1:-1:2])
+    return result
 
 
 def carry(sums: Tensor, activation: int) -> Tensor:
@@ -127,13 +134,14 @@ def _leaky_carry(sums: Tensor) -> Tensor:
     """`carry` for LReLU, without a loop over the filters.
 
     With a plain ReLU the result would be a running sum that never falls below zero: the cumulative sum, less its
-    lowest point so far. LReLU also hands on a hundredth of each fall below zero. That leak is added to the next term,
-    and the whole is computed again. Each round gains two digits, so float32 takes four rounds and float64 eight.
+    lowest point so far. LReLU also hands on a hundredth of each fall below zero, and these leaks add up to a hundredth
+    of that lowest point. They are added to the later sums, and the lowest points are found again. Each round gains two
+    digits, so float32 takes four rounds and float64 eight.
     """
-    exact = terms = sums.double()
-    for _ in range(sums.element_size()):
-        total = terms.cumsum(-1)
-        floor = functional.pad(total, (1, 0)).cummin(-1).values
-        negative = LEAK * floor.diff()
-        terms = exact + functional.pad(negative[..., :-1], (1, 0))
-    return (total - floor[..., 1:] + negative).to(sums.dtype)
+    without_leaks = sums.cumsum(-1, dtype=torch.float64)
+    total, lowest = without_leaks.clone(), without_leaks.cummin(-1).values.clamp_(max=0)
+    for _ in range(sums.element_size() - 1):
+        total[..., 1:].copy_(without_leaks[..., 1:]).add_(lowest[..., :-1], alpha=LEAK)
+        lowest = total.cummin(-1).values.clamp_(max=0)
+    falls = functional.pad(lowest, (1, 0)).diff()
+    return total.sub_(lowest).add_(falls, alpha=LEAK).to(sums.dtype)

@@ -108,8 +108,9 @@ class Twin(nn.Module):
         memory |= {storage: self._tensors.held[storage].values() for storage in forward.inherited}
 
         changing = [] if batch.frozen else [storage for storage in self._changing if storage in forward.written]
-        for storage in memory.keys() & changing:
-            memory[storage] = memory[storage].clone()  # the backward pass may need what _keep is about to overwrite
+        for storage in changing:
+            # These are copies, because the backward pass may need values that _keep is about to overwrite.
+            memory[storage] = self._tensors.held[storage].values().clone()
         forward.run(batch, wanted={*forward.outputs[layers], *changing})
         self._keep(changing, batch)
         return [_for_each_row(memory[storage], batch.rows) for storage in forward.outputs[layers]]
