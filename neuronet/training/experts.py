@@ -28,7 +28,7 @@ class Study:
     release: ClassVar[str]
     roles: ClassVar[tuple[str, ...]] = ("encoder", "actor", "critic")
     trained: ClassVar[tuple[str, ...]]
-    thawed: ClassVar[tuple[str, ...]] = ()  # The loop itself switches these to training, even if they were saved frozen.
+    thawed: ClassVar[tuple[str, ...]] = ()  # The loop switches these to training, even if saved frozen.
     default_forecast: ClassVar[int]
     encoder_forecasts: ClassVar[bool]  # Whether the encoder's output is a forecast followed by the state.
     profit_stops: ClassVar[int] = 1  # Its Test trades only with a take-profit beyond this many stop levels.
