@@ -54,7 +54,9 @@ def edited(folder, *edits):
 
 
 def straying(folder, statement):
-    return edited(folder, ("NeuroNet.cl", "const int at = neuron * row + k;", f"int at = neuron * row + k; {statement}"))
+    return edited(
+        folder, ("NeuroNet.cl", "const int at = neuron * row + k;", f"int at = neuron * row + k; {statement}")
+    )
 
 
 def test_it_loads_predicts_and_saves_a_file_of_the_port(tmp_path):
@@ -109,6 +111,13 @@ def test_train_mode_and_the_soft_update():
     np.testing.assert_array_equal(trained(net).tensors()["1.Weights"], before)
     net.WeightsUpdate(source, 0.25)
     np.testing.assert_allclose(net.tensors()["1.Weights"], 0.75 * before + 0.25 * source.tensors()["1.Weights"], 1e-6)
+
+
+def test_a_reloaded_network_goes_its_own_way():
+    net = trained(created())
+    before, twin = net.to_bytes(), net.reloaded(seed=1)
+    assert twin.to_bytes() == before
+    assert trained(twin).to_bytes() != before == net.to_bytes()
 
 
 def test_a_failed_load_leaves_the_network_as_it_was(tmp_path):

@@ -135,7 +135,7 @@ def _under_oclgrind(library, log, steps, paths):
             failure = f"; then it stopped: {error}"
         print(f"{case.folder.name}: {len(findings.found) or 'no'} findings{failure}")
         findings.show()
-        for refusal in rig.session.refusals:
+        for refusal in sorted(rig.session.kernel_refusals):
             print(f"  refused: {refusal}")
         is_clean = is_clean and not findings.found and not failure
     return is_clean

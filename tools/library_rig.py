@@ -65,7 +65,7 @@ class Rig:
     def begin(self, case):
         """Take on the case's constants, and give its new network."""
         self.driver.replace_constants(case.settings.get("constants", {}))
-        self.session.refusals.clear()
+        self.session.kernel_refusals.clear()
         net = self.created(case)
         case.make_data(net.layers[0].neurons, net.layers[-1].neurons, self.real)
         return net

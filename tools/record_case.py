@@ -204,7 +204,7 @@ class Recorder:
             "moved less than ten tolerances in five steps": still,
             "mostly rounding noise, with a tolerance over 2 %": loose,
             "another size after Load": resized,
-            "refused by the device, and ignored by the library": list(self.rig.session.refusals),
+            "refused by the device, and ignored by the library": sorted(self.rig.session.kernel_refusals),
         }
         for what, items in remarks.items():
             if items:

@@ -93,5 +93,9 @@ class Driver:
 
     def complaint(self) -> str:
         """What the library and the device last said, for an error's message."""
-        said = [*self.printed, *list(self.session.refusals)[-1:]]
+        said = list(filter(None, [*self.printed, self.session.last_refusal]))
         return f" ({'; '.join(said)})" if said else ""
+
+    def forget_complaints(self) -> None:
+        self.printed.clear()
+        self.session.last_refusal = ""

@@ -36,9 +36,9 @@ def _refusable(code: int, result: Any) -> Callable[[Callable[Parameters, Result]
             try:
                 return function(*arguments, **named)
             except Refused as refusal:
-                refusals = current_session().refusals
-                refusals.pop(str(refusal), None)
-                refusals[str(refusal)] = None
+                current_session().last_refusal = str(refusal)
+                if code in (ERR_OPENCL_SET_KERNEL_PARAMETER, ERR_OPENCL_EXECUTE):
+                    current_session().kernel_refusals.add(str(refusal))
                 return fail(code, result)
 
         return answered
@@ -96,7 +96,7 @@ def CLGetInfoInteger(handle: int, wanted: int) -> int:
 
 def CLGetInfoString(handle: int, wanted: int, value: Any) -> bool:
     if wanted == CL_ERROR_DESCRIPTION:
-        value.value = next(reversed(current_session().refusals), "")
+        value.value = current_session().last_refusal
     else:
         value.value = str(current_session().queue.device.get_info(wanted))
     return True

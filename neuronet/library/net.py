@@ -8,6 +8,7 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from copy import copy as shallow_copy
 from enum import IntEnum
 from pathlib import Path
 from typing import Any
@@ -81,8 +82,12 @@ class LibraryNet:
         self.layers: list[LayerInfo] = []
         self._has_run = False
         self._process = _process_for(self.copy, device, given, force)
-        first = self._source(seed) if isinstance(seed, LibraryNet) else secrets.randbits(32) if seed is None else seed
-        self._number: int = self._process.child.call(None, "add", first)
+        self._join(secrets.randbits(32) if seed is None else seed)
+
+    def _join(self, seed: "int | LibraryNet") -> None:
+        """Become a new network of the process."""
+        streams = self._source(seed) if isinstance(seed, LibraryNet) else int(seed)
+        self._number: int = self._process.child.call(None, "add", streams)
         weakref.finalize(self, self._process.forgotten.append, self._number)
 
     def Create(self, descriptions: Iterable[Any]) -> None:
@@ -96,7 +101,10 @@ class LibraryNet:
     def Load(self, path: AnyPath) -> None:
         with open_to_read(path) as source, open(self._process.scratch / MODEL, "wb") as target:
             shutil.copyfileobj(source, target)
-        self.layers, self.header = self._process.child.call(self._number, "load", os.fspath(path))
+        self._load_scratch_file(os.fspath(path))
+
+    def _load_scratch_file(self, name: str) -> None:
+        self.layers, self.header = self._process.child.call(self._number, "load", name)
         self._has_run = False
 
     def Save(
@@ -110,16 +118,29 @@ class LibraryNet:
         """Replace the file atomically. Header values left out stay as loaded."""
         given = zip(Header._fields, (error, undefine, forecast, time), strict=True)
         changes: dict[str, Any] = {name: value for name, value in given if value is not None}
-        data = self.to_bytes(self.header._replace(**changes))
+        data = self.sound_bytes(self.header._replace(**changes))
+        replace_file(path, lambda stream: stream.write(data))
+
+    def sound_bytes(self, header: Header | None = None) -> bytes:
+        """What the library's own Save writes, unless that holds an infinity or a NaN."""
+        data = self.to_bytes(header)
         real = self.copy.layout.real if self.copy.layout else "<f4"
         if not all(np.isfinite(values).all() for values in saved_buffers(data, real)):
-            raise NonFiniteError(f"the library has computed an infinity or a NaN, so {os.fspath(path)} is not written")
-        replace_file(path, lambda stream: stream.write(data))
+            raise NonFiniteError("the library has computed an infinity or a NaN, so the model is not saved")
+        return data
 
     def to_bytes(self, header: Header | None = None) -> bytes:
         """What the library's own Save writes."""
         self._call("save", header or self.header)
         return (self._process.scratch / MODEL).read_bytes()
+
+    def reloaded(self, seed: int) -> "LibraryNet":
+        """Another network, as the library would load this one from its file."""
+        twin = shallow_copy(self)
+        twin._join(seed)
+        self._call("save", self.header)
+        twin._load_scratch_file("the model")
+        return twin
 
     def feedForward(self, inputVals: Any, window: int = 1, tem: bool = True, second: Any = None) -> None:
         x = self._source(inputVals, "the input", self._layers()[0].neurons)

@@ -30,13 +30,13 @@ class Network:
 
     def create(self, descriptions: Sequence[Mapping[str, Any]]) -> list[LayerInfo]:
         with self._driver.running(self._streams):
-            self._driver.printed.clear()
+            self._driver.forget_complaints()
             listed = CArrayObj()
             for index, description in enumerate(descriptions):
                 listed.Add(self._description(index, description))
             if self._driver.signature("Create"):
                 net = self._program.create("CNet")
-                is_made = self._call(net, "Create", [listed], must_succeed=False)
+                is_made = self._call(net, "Create", [listed], must_succeed=False) is not False
             else:
                 net, is_made = self._program.create("CNet", listed), True
             if not is_made or not net.layers or net.layers.Total() != len(descriptions):
@@ -160,7 +160,7 @@ class Network:
         taken = len(signature.parameters) if signature else 0
         if signature is None or any(isinstance(argument, Object) for argument in arguments[taken:]):
             raise NotRunnable(f"the library in {self._driver.copy.folder} has no CNet::{name} for these arguments")
-        self._driver.printed.clear()
+        self._driver.forget_complaints()
         result = getattr(net, signature.python_name)(*arguments[:taken])
         if result is False and must_succeed:
             raise LibraryError(f"the library's CNet::{name} failed{self._driver.complaint()}")

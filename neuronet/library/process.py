@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 import traceback
 import warnings
 from collections.abc import Callable, Sequence
@@ -42,14 +43,28 @@ def _environment() -> dict[str, str]:
     return os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
 
 
+def _end_with_parent() -> None:
+    """If the parent is killed outright, its child must not run on and hold the model's lock."""
+    parent = os.getppid()
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if os.name == "posix":  # On Windows the number of a dead parent stays.
+        threading.Thread(target=watch, daemon=True).start()
+
+
 def supervise(arguments: Sequence[str], program: Sequence[str] = ("-P", "-m", "neuronet")) -> int | None:
     """Run `python PROGRAM ARGUMENTS` as a child, and give its exit status. In that child, give None."""
     if os.environ.get(SUPERVISED):
+        _end_with_parent()
         return None
     # On POSIX the child leaves our group, so that it hears each signal once, from us. A Windows console tells both.
     child = subprocess.Popen(
         [sys.executable, *program, *arguments],
-        env=_environment() | {SUPERVISED: str(os.getpid())},
+        env=_environment() | {SUPERVISED: "1"},
         start_new_session=os.name == "posix",
     )
 
@@ -120,6 +135,7 @@ def serve(answer: Callable[..., object]) -> None:
     """Answer the parent's calls until it goes away. When to stop is its decision, so signals are ignored."""
     for number in _signals(STOP_SIGNALS):
         signal.signal(number, signal.SIG_IGN)
+    _end_with_parent()
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A kernel's printf must not reach the answers.
     with suppress(EOFError, BrokenPipeError):

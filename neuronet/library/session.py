@@ -79,7 +79,8 @@ class Session:
         self.profiles = False
         self.kernel_text: str | None = None  # in place of the program's own
         self.on_launch: Callable[[Kernel, Sizes, Sizes | None, Any], None] | None = None
-        self.refusals: dict[str, None] = {}  # each distinct one, the latest last
+        self.last_refusal = ""
+        self.kernel_refusals: set[str] = set()  # arguments and launches, whose failure a library may overlook
         self.excerpts: dict[str, Excerpt] = {}
         self.handles: dict[int, Any] = {}
         self._wanted = device
@@ -175,7 +176,9 @@ class Session:
                 raise Refused(f"{kernel.name} was launched with no work-items")
             event = cl.enqueue_nd_range_kernel(self.queue, kernel.built, size, group, offset)
         except cl.Error as error:
-            raise Refused(f"{kernel.name} was not launched over {size}: {_reason(error)}") from None
+            refusal = f"{kernel.name} was not launched over {size}: {_reason(error)}"
+            self._warn_once(kernel.name, f"the library's kernel {refusal}")  # It may not look at the answer.
+            raise Refused(refusal) from None
         buffers = [value for value in kernel.arguments.values() if isinstance(value, Buffer)]
         for buffer in buffers:
             buffer.kernels.add(kernel.name)
@@ -212,13 +215,16 @@ class Session:
         where = "before the start" if before.any() else f"{np.flatnonzero(after)[-1] + 1} bytes past the end"
         finding = f"the library's kernel {names} wrote {where} of a buffer of {buffer.size} bytes"
         if is_contained and (known or self.force):
-            if names not in self._warned:
-                self._warned.add(names)
-                warn(f"{finding}. Padding caught it here; in MetaTrader it may harm another buffer")
+            self._warn_once(names, f"{finding}. Padding caught it here; in MetaTrader it may harm another buffer")
             self._copy(buffer.padded, np.zeros_like(after), dst_offset=buffer.before + buffer.size)
         else:
             advice = "; mend the kernel, or go on with --force" if is_contained else ""
             self._fault = f"{finding}, so the model cannot be trusted and nothing more is saved{advice}"
+
+    def _warn_once(self, kernel: str, message: str) -> None:
+        if kernel not in self._warned:
+            self._warned.add(kernel)
+            warn(message)
 
 
 def local_memory(size: int) -> Any:
