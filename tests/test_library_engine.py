@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -207,14 +208,15 @@ def test_a_float64_copy_with_older_signatures_runs(tmp_path):
         tmp_path,
         ("NeuroNet.mqh", "bool              Create(CArrayObj *descriptions);", "bool Make(CArrayObj *descriptions);"),
         ("NeuroNet.mqh", "CNet::Create", "CNet::Make"),
-        ("NeuroNet.mqh", "CNet(void) : opencl(NULL), recentAverageError(0), steps(0) {}", "CNet(CArrayObj *d) { Make(d); }"),
+        ("NeuroNet.mqh", "CNet(void) : opencl", "CNet(CArrayObj *descriptions) : opencl"),
+        ("NeuroNet.mqh", "steps(0) {}", "steps(0) { Make(descriptions); }"),
         ("NeuroNet.mqh", ", int window = 1, bool tem = true, CBufferFloat *second = NULL)", ")"),
         ("NeuroNet.mqh", " || !OnDevice(second))", ")"),
         ("NeuroNet.mqh", "Neuron(i - 1), second))", "Neuron(i - 1), NULL))"),
-    )  # fmt: skip
+    )
     for path in [*library.rglob("*.mqh"), library / "NeuroNet.cl"]:
         text = path.read_text().replace("Float", "Double").replace("float", "double")
-        path.write_text(text.replace("0.01f", "0.01").replace("0.5f", "0.5"), "utf-16")
+        path.write_text(re.sub(r"(\.\d+)f", r"\1", text), "utf-16")
     net, again = trained(created(library=library), 2), LibraryNet(library)
     net.Save(tmp_path / "old.nnw")
     again.Load(tmp_path / "old.nnw")

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import filelock
 import numpy as np
-from neuronet.mql5.runtime.standard import CArrayDouble, CArrayFloat
 
 from neuronet.format.text import read_text
 from neuronet.library.copy import read_copy
@@ -20,6 +19,7 @@ from neuronet.library.members import named_buffers
 from neuronet.library.messages import MODEL, Header
 from neuronet.library.network import Network
 from neuronet.library.session import Buffer
+from neuronet.mql5.runtime.standard import CArrayDouble, CArrayFloat
 
 STAGES = Path(tempfile.gettempdir(), "neuronet-libraries")
 FIRST_STEPS, STEPS = 7, 5
