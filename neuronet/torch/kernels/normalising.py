@@ -41,9 +41,9 @@ def BatchFeedForward(
     """The kernel skips a new layer's very first sample. The twin is of a loaded layer, which is past that."""
     x, mean, variance = in_.read(task.items), options.mean.carried(), options.variance.carried()
     if not task.frozen:
-        averaged = (count.read(1) - 1).to(x.dtype)
-        mean = _running_mean(task, mean, x, averaged)
-        variance = _running_mean(task, variance, (x - mean) ** 2, averaged)
+        share = (count.read(1) - 1).to(x.dtype).reciprocal()
+        mean = _running_mean(task, mean, x, share)
+        variance = _running_mean(task, variance, (x - mean) ** 2, share)
         options.mean.write(mean)
         options.variance.write(variance)
     normalised = torch.where(variance > 0, (x - mean) * inverse_deviation(variance), 0.0)
@@ -51,21 +51,24 @@ def BatchFeedForward(
 
 
 def RevInFeedForward(task: Task, in_: Buffer, options: BatchOptions, out: Buffer, normalised: int, stride: int) -> None:
-    at = task.arange(task.items) % normalised
-    mean, variance = options.mean.read()[:, at], options.variance.read()[:, at]
-    gamma, beta = options.gamma.common()[at], options.beta.common()[at]
+    mean, variance = options.mean.read(), options.variance.read()
+    gamma, beta = options.gamma.common(), options.beta.common()
+    if task.items != normalised:
+        at = task.arange(task.items) % normalised
+        mean, variance, gamma, beta = (values[..., at] for values in (mean, variance, gamma, beta))
     deviation = variance * inverse_deviation(variance)
     out.write(deviation * (in_.read(task.items) - beta) / gamma.clamp(min=0.001) + mean)
 
 
-def _running_mean(task: Task, before: Tensor, values: Tensor, averaged: Tensor) -> Tensor:
-    """The mean after each row, which counts as one of `averaged` samples.
+def _running_mean(task: Task, before: Tensor, values: Tensor, share: Tensor) -> Tensor:
+    """The mean after each row, which makes up `share` of it.
 
     To a row's gradient, what the earlier rows have left is a constant.
     """
-    kept, added = (averaged - 1) / averaged, values / averaged
-    with torch.no_grad():
-        factors = task.all_rows(kept)[:-1, 0]
-        terms = torch.cat([before[None], task.all_rows(added)[:-1]])
-        before_each = recur(torch.cat([factors.new_ones(1), factors]), terms.T).T
-    return task.own_rows(before_each) * kept + added
+    if task.all_rows_count > 1:
+        with torch.no_grad():
+            # What a row starts from is made by the row before it, so both factors and terms move down by one.
+            kept = 1 - task.all_rows(share).roll(1, 0)
+            terms = torch.cat([before[None], task.all_rows(values * share)[:-1]])
+            before = task.own_rows(recur(kept[:, 0], terms.T).T)
+    return torch.lerp(before, values, share)
