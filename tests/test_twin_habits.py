@@ -224,5 +224,8 @@ def test_a_kernel_without_a_function_is_refused_by_name(monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in kernels.functions() if not name.startswith("draw_")])
 def test_a_function_has_its_kernels_arguments(name):
-    ours = [argument.removesuffix("_") for argument in inspect.signature(kernels.functions()[name]).parameters]
-    assert ours == ["task", *(parameter.name for parameter in signatures()[name].parameters)]
+    """The last of them may be gathered, as in `*widths`."""
+    function = inspect.getfullargspec(kernels.functions()[name])
+    ours = [argument.removesuffix("_") for argument in function.args]
+    theirs = ["task", *(parameter.name for parameter in signatures()[name].parameters)]
+    assert ours == (theirs[: len(ours)] if function.varargs else theirs)
