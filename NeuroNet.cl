@@ -1693,10 +1693,12 @@ INLINE real query_times_key(global const real *qkv, int query, int key, int head
   return sum;
 }
 
-// Scores are divided by their sum only if it is over 1. If it overflows, the head attends to nothing.
-INLINE void share_out_scores(const Task task, global real *scores, int count, real own_sum) {
+// Scores are divided by their sum only if it is over 1. If it overflows, the head attends to nothing, and the
+// result is 0.
+INLINE int share_out_scores(const Task task, global real *scores, int count, real own_sum) {
   const real sum = group_sum(task, own_sum);
   if (sum > 1) EACH(key, count) scores[key] = is_finite(sum) ? scores[key] / sum : ZERO;
+  return is_finite(sum);
 }
 
 // Item: a head of a query. With `mask` it sees no later unit. Exponents stay within +-limit.
@@ -1716,8 +1718,9 @@ KERNEL MHAttentionScore(ROWS, global const real *qkv, global real *scores BY(uni
 
 // Item: a head of a query. It keeps the keys that at most `active` keys match or beat, and always the best one.
 // The products are divided by the largest. `products` is scratch, as large as `scores`.
+// `totals` gets 0 for a head whose scores have overflowed, and otherwise 1.
 KERNEL MHSparseAttentionScore(ROWS, global const real *qkv, global real *products, global real *scores BY(units),
-                              int units, int heads, int width, int active) {
+                              global real *totals, int units, int heads, int width, int active) {
   EACH_ROW(i) {
     global real *own = products + i * units;
     real largest = -REAL_MAX, sum = 0;
@@ -1733,7 +1736,8 @@ KERNEL MHSparseAttentionScore(ROWS, global const real *qkv, global real *product
       const real score = exp(own[key] / (largest == 0 ? ONE : largest) / sqrt((real)width));
       sum += scores[i * units + key] = rivals <= active || own[key] == largest ? score : ZERO;
     }
-    share_out_scores(task, scores + i * units, units, sum);
+    const int is_sound = share_out_scores(task, scores + i * units, units, sum);
+    if (LANE == 0) totals[i] = is_sound;
   }
 }
 

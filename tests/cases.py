@@ -2,15 +2,18 @@
 
 import json
 import struct
+import tempfile
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from compare import differences
 
 from neuronet import CLayerDescription, CNet, Release
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 BUFFER_MARK = struct.pack("<qi", -1, 0x7882)
+STAND_INS = tempfile.TemporaryDirectory()
 
 
 class Case:
@@ -21,7 +24,27 @@ class Case:
         self.spec = json.loads((self.folder / "case.json").read_text())
         self.limits = json.loads((self.folder / "tolerance.json").read_text())
         self.release = Release.named(self.spec["release"], **self.spec["constants"])
-        self.start = self.folder / "start.nnw"
+        self.reloads = self.spec.get("reload", True)  # false where the original cannot run what it has loaded
+
+    @cached_property
+    def start(self):
+        """The model after its first steps. Where that is too large to store, the port's own stands in."""
+        return self.file("start.nnw", self.after_first_steps)
+
+    def file(self, name, make):
+        if (self.folder / name).exists():
+            return self.folder / name
+        path = Path(STAND_INS.name, f"{self.name.replace('/', '-')}-{name}")
+        make().Save(path)
+        return path
+
+    def after_first_steps(self):
+        net = self.created()
+        for step, target in enumerate(self.data.get("first_y", ())):
+            self.forward(net, step, "first_")
+            second = self.second(step, "first_")
+            net.backProp(target, second, None if second is None else np.zeros_like(second))
+        return net
 
     def __repr__(self):
         return self.name
@@ -59,17 +82,7 @@ def saved(net, folder):
 
 def assert_matches(data, reference):
     """After the header, the fields are equal and each buffer is within its own tolerance."""
-    limits, expected = json.loads(reference.with_name("tolerance.json").read_text()), reference.read_bytes()
-    assert len(data) == len(expected)
-    at = 32
-    for number, limit in enumerate(limits[reference.name]):
-        start = expected.index(BUFFER_MARK, at) + 16
-        assert data[at:start] == expected[at:start], f"the fields before buffer {number}"
-        (count,) = struct.unpack_from("<i", expected, start - 4)
-        got, wanted = (np.frombuffer(source, limits["dtype"], count, start) for source in (data, expected))
-        np.testing.assert_allclose(got.astype(float), wanted, rtol=0, atol=limit, err_msg=f"buffer {number} at {start}")
-        at = start + wanted.nbytes
-    assert data[at:] == expected[at:]
+    assert differences(data, reference) == []
 
 
 def assert_close(got, wanted, share=1e-4, name=""):

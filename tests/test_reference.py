@@ -21,16 +21,12 @@ def assert_within_limit(case, name, values):
 
 @every_case
 def test_a_new_network_and_its_first_steps(case, tmp_path):
-    net = case.created()
-    assert_matches(saved(net, tmp_path), case.folder / "created.nnw")
+    assert_matches(saved(case.created(), tmp_path), case.folder / "created.nnw")
     if "first_x" in case.data:
-        for step, target in enumerate(case.data["first_y"]):
-            case.forward(net, step, "first_")
-            net.backProp(target)
-        assert_matches(saved(net, tmp_path), case.start)
+        assert_matches(saved(case.after_first_steps(), tmp_path), case.folder / "start.nnw")
 
 
-@every_case
+@pytest.mark.parametrize("case", [case for case in CASES if case.reloads], ids=repr)
 def test_prediction(case):
     net = case.loaded()
     net.TrainMode(False)
@@ -39,7 +35,8 @@ def test_prediction(case):
 
 @every_case
 def test_five_training_steps(case, tmp_path):
-    net, outputs, gradients = case.loaded(), [], []
+    net = case.loaded() if case.reloads else case.after_first_steps()
+    outputs, gradients = [], []
     for step in range(5):
         outputs.append(case.forward(net, step))
         second = case.second(step)
@@ -51,6 +48,10 @@ def test_five_training_steps(case, tmp_path):
     assert_within_limit(case, "error", net.getRecentAverageError())
     if "second" in case.data:
         assert_within_limit(case, "second_gradient", gradients)
+    if "tau" in case.spec:
+        target = case.loaded()
+        target.WeightsUpdate(net, case.spec["tau"])
+        assert_matches(saved(target, tmp_path), case.folder / "soft.nnw")
 
 
 def inner_neurons(net):

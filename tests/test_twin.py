@@ -43,7 +43,7 @@ def test_twin_agrees_with_the_engine_over_a_sequence(case, training):
         assert_close(run(module, case, slice(step, step + 1))[0].detach(), case.forward(net, step))
 
 
-@every_case
+@pytest.mark.parametrize("case", [case for case in CASES if case.reloads], ids=repr)
 def test_twin_predicts_what_the_original_did(case):
     module = to_module(case.start, case.release, seed=case.spec["seed"]).eval()
     assert_close(run(module, case, slice(5)).detach(), case.data["predicted"])
@@ -59,7 +59,8 @@ def test_tensors_keep_the_names_and_order_of_the_first_release(name):
 @every_case
 @pytest.mark.parametrize("name", ["created.nnw", "start.nnw"])
 def test_there_and_back_gives_the_same_bytes(case, name, tmp_path):
-    assert saved(to_module(case.folder / name).to_net(), tmp_path) == (case.folder / name).read_bytes()
+    path = case.start if name == "start.nnw" else case.file(name, case.created)
+    assert saved(to_module(path).to_net(), tmp_path) == path.read_bytes()
 
 
 @every_case

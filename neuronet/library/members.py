@@ -1,9 +1,12 @@
 """The layers and buffers inside a transpiled CNet, whatever its classes are."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from neuronet.mql5.runtime import Array, Object
+from neuronet.mql5.runtime.array_functions import ArrayResize
 from neuronet.mql5.runtime.standard import CArrayDouble, CArrayFloat, CArrayObj
 
 
@@ -29,6 +32,28 @@ def named_buffers(net: Any) -> dict[str, Any]:
         else:
             waiting.extend((f"{name}.{key}", part) for key, part in _parts(thing))
     return found
+
+
+@contextmanager
+def lent(net: Any, device: Any) -> Iterator[None]:
+    """Let another network's device object reach this network's buffers, which the library names by index alone.
+
+    Experts call SetOpenCL for that, but it forgets some classes' inner buffers.
+    """
+    if net.opencl is device:
+        yield
+        return
+    buffers = [buffer for buffer in named_buffers(net).values() if getattr(buffer, "m_myIndex", -1) >= 0]
+    own_indices, start = [buffer.m_myIndex for buffer in buffers], device.m_buffers_total
+    device.m_buffers_total = ArrayResize(device.m_buffers, start + len(buffers))
+    for index, buffer in enumerate(buffers, start):
+        device.m_buffers[index], buffer.m_myIndex = net.opencl.buffer_handle(buffer.m_myIndex), index
+    try:
+        yield
+    finally:
+        device.m_buffers_total = ArrayResize(device.m_buffers, start)
+        for buffer, index in zip(buffers, own_indices, strict=True):
+            buffer.m_myIndex = index
 
 
 def _parts(thing: Any) -> list[tuple[Any, Any]]:

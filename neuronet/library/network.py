@@ -9,7 +9,7 @@ import numpy as np
 from neuronet.errors import FormatError, InputError
 from neuronet.library.driver import Driver, Streams
 from neuronet.library.errors import LibraryError, NotRunnable
-from neuronet.library.members import named_buffers, neurons_of
+from neuronet.library.members import lent, named_buffers, neurons_of
 from neuronet.library.messages import MODEL, Header, LayerInfo
 from neuronet.mql5.runtime import Array, Object, Ref
 from neuronet.mql5.runtime.standard import CArrayDouble, CArrayFloat, CArrayObj
@@ -113,7 +113,7 @@ class Network:
             self._call(self.net, "TrainMode", [flag])
 
     def weights_update(self, source: "Network", tau: float) -> None:
-        with self._driver.running(self._streams):
+        with self._driver.running(self._streams), lent(source.net, self.net.opencl):
             self._call(self.net, "WeightsUpdate", [source.net, float(self._real(tau))], "CNet")
 
     def tensors(self) -> dict[str, np.ndarray]:

@@ -13,7 +13,7 @@ from neuronet.errors import InputError, warn
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers import catalogue
 from neuronet.model.nnw import Model, as_read, neurons
-from neuronet.release import RELEASES, Release
+from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
 
 if TYPE_CHECKING:
     from neuronet.library.copy import LibraryCopy
@@ -86,9 +86,10 @@ class ReleaseChoice:
 
     def _suggested_by_constants(self) -> str | None:
         """A weak hint, for a folder that holds constants but no code to judge by."""
-        if self._knows_loader():
+        if self.copy is None or self._knows_loader():
             return None
-        fitting = (name for name, release in RELEASES.items() if release.constants().keys() == self._defined.keys())
+        defined = {OLD_SPELLINGS.get(name, name) for name in self.copy.macros} & set(CONSTANTS)
+        fitting = (name for name, release in RELEASES.items() if release.constants().keys() == defined)
         return next(fitting, None)
 
 

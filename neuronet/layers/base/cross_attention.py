@@ -60,7 +60,10 @@ class Heads:
 
 
 class CNeuronMH2AttentionOCL(CNeuronBaseOCL):
-    """`iUnits` units attend to the `iWindow` columns of the same input, in `iHeads` heads."""
+    """`iUnits` units attend to the `iWindow` columns of the same input, in `iHeads` heads.
+
+    The original's backward pass has each call the wrong way round, and stops at the second. Here it runs as was meant.
+    """
 
     DECLARATION = Declaration(
         Type.defNeuronMH2AttentionOCL,

@@ -293,6 +293,9 @@ class CNeuronMLMHSparseAttention(CNeuronMLMHAttentionOCL):
         takes_activation=True,
     )
 
+    # A score that overflows is a NaN in the original. In W0 it zeroes all of a unit's filters, not just its products.
+    overflow_voids_unit = Switch({"2024-05": True, "2024-11": False})
+
     def Init(
         self,
         numOutputs: int,
@@ -314,5 +317,24 @@ class CNeuronMLMHSparseAttention(CNeuronMLMHAttentionOCL):
         products = self._scratch((scores, "products"), scores.Total())
         cost = self._row_cost() + self.iUnits**2
         self._run(
-            "MHSparseAttentionScore", self.iUnits * self.iHeads, cost, qkv, products, scores, *self._shape(), active
+            "MHSparseAttentionScore",
+            self.iUnits * self.iHeads,
+            cost,
+            qkv,
+            products,
+            scores,
+            self._totals(),
+            *self._shape(),
+            active,
         )
+
+    def ConvolutionForward(
+        self, projection: Projection, inputs: CBufferFloat, activation: Activation = Activation.NONE
+    ) -> None:
+        super().ConvolutionForward(projection, inputs, activation)
+        if self.overflow_voids_unit and any(projection is stage.w0 for stage in self.stages):
+            buffers = (self._totals(), projection.Output)
+            self._run("VoidUnderflowed", self.iUnits, self.iHeads, *buffers, self.iHeads, self.iWindow)
+
+    def _totals(self) -> CBufferFloat:
+        return self._scratch("totals", self.iUnits * self.iHeads)

@@ -112,8 +112,9 @@ class CNeuronMVMHAttentionMLKV(SharesKeys):
     def _split_gradient(self, index: int) -> tuple[Projection, Projection]:
         """Hand a group's gradient to its keys and its values."""
         keys, values = self.keys_and_values[index // self.iLayersToOneKV]
-        line = self.iWindowKey * self.iHeadsKV * self.iVariables
-        self.DeConcat([keys.Gradient, values.Gradient], self._keys_and_values(index)[1], [line, line], self.iUnits)
+        heads = self._heads()
+        line = heads.width * heads.heads_kv
+        self.DeConcat([keys.Gradient, values.Gradient], self._keys_and_values(index)[1], [line, line], heads.keys)
         return keys, values
 
     def _update(self, prev: CNeuronBaseOCL, context: CBufferFloat | None) -> None:

@@ -19,7 +19,15 @@ def MHAttentionScore(
 
 
 def MHSparseAttentionScore(
-    task: Task, qkv: Buffer, products: Buffer, scores: Buffer, units: int, heads: int, width: int, active: int
+    task: Task,
+    qkv: Buffer,
+    products: Buffer,
+    scores: Buffer,
+    totals: Buffer,
+    units: int,
+    heads: int,
+    width: int,
+    active: int,
 ) -> None:
     found = _products(qkv, units, heads, width)
     largest = found.amax(-1, keepdim=True)
@@ -28,7 +36,9 @@ def MHSparseAttentionScore(
         first_left_out = found.detach().topk(active + 1).values[..., -1:]
         hidden = (found <= first_left_out) & (found < largest)
     exponents = found / torch.where(largest == 0, 1.0, largest) / math.sqrt(width)
-    scores.write(_shared_out(task, exponents, hidden).transpose(1, 2))
+    shares = _shared_out(task, exponents, hidden).transpose(1, 2)
+    scores.write(shares)
+    totals.write(shares.detach().sum(-1).sign())
 
 
 def MHAttentionOut(task: Task, scores: Buffer, qkv: Buffer, out: Buffer, units: int, heads: int, width: int) -> None:
