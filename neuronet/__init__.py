@@ -1,5 +1,6 @@
 """Train MetaTrader 5 NeuroNet.mqh models in Python, and take them back. What is named here is the public interface."""
 
+from importlib import import_module as _import_module
 from typing import Any as _Any
 
 from neuronet.device.buffer import CBufferFloat
@@ -27,6 +28,8 @@ __all__ = [
     "NeuroNetWarning",
     "NonFiniteError",
     "Optimization",
+    "Program",
+    "Ref",
     "Release",
     "Trajectories",
     "Type",
@@ -38,8 +41,13 @@ __all__ = [
 # Every layer class is exported too, under the original's name.
 __all__ += list(_catalogue.classes())
 
+# The transpiler takes a while to import, so it is imported when one of these is first used.
+_MQL5_MODULES = {"Program": "neuronet.programs.program", "Ref": "neuronet.mql5.runtime"}
+
 
 def __getattr__(name: str) -> _Any:
+    if name in _MQL5_MODULES:
+        return getattr(_import_module(_MQL5_MODULES[name]), name)
     if name in _catalogue.classes():
         return _catalogue.classes()[name]
     raise AttributeError(f"module 'neuronet' has no attribute {name!r}")

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from neuronet.cli import options
+from neuronet.cli import options, programs
 from neuronet.cli.options import Args, Library, ranged
 from neuronet.editing import convert as conversion
 from neuronet.editing import edit as editing
@@ -26,10 +26,11 @@ TRIAL_ROWS = 16
 
 def add_commands(commands: Any) -> None:
     parser = options.command(commands, new)
-    about = f"a JSON file of layer descriptions, or one of {', '.join(ARCHITECTURES)}"
+    about = f"an expert's Trajectory.mqh, a JSON file of layer descriptions, or one of {', '.join(ARCHITECTURES)}"
     parser.add_argument("architecture", metavar="ARCHITECTURE", help=about)
-    options.add_output(parser, "the .nnw file", required=True)
+    options.add_output(parser, "the .nnw file; for an MQL5 source, the folder for its models", required=True)
     options.add_seed(parser)
+    programs.add_compiling(parser)
     options.add_release(parser)
 
     parser = options.command(commands, edit)
@@ -58,8 +59,12 @@ def add_commands(commands: Any) -> None:
     options.add_release(parser)
 
 
-def new(args: Args) -> None:
+def new(args: Args) -> int | None:
     """Create a model with random weights."""
+    if Path(args.architecture).suffix.lower() in programs.SOURCE_SUFFIXES:
+        return programs.new_from_source(args)
+    if args.define or args.include or args.engine == "library":
+        raise InputError("--define, --include and --engine library are for an MQL5 source, such as Trajectory.mqh")
     library, named = Library(args), ARCHITECTURES.get(args.architecture)
     if not named and not Path(args.architecture).suffix and not Path(args.architecture).exists():
         raise InputError(f"{args.architecture!r} is no JSON file, and none of {', '.join(ARCHITECTURES)}")
@@ -72,6 +77,7 @@ def new(args: Args) -> None:
         guards.guard_loadable(net, library.copy, args.force)
         save(net)
     _report_saved(net, args.output)
+    return None
 
 
 def edit(args: Args) -> None:

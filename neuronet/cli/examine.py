@@ -16,7 +16,14 @@ from neuronet.format.files import beside, replace_file
 from neuronet.format.outputs import Kind, check_output, first_bytes
 from neuronet.inspection.check import Checker, Verdict, open_by_itself
 from neuronet.inspection.diff import compare
-from neuronet.inspection.summary import describe_model, describe_trajectories, header_text, shape_text
+from neuronet.inspection.own_code import OwnCode
+from neuronet.inspection.summary import (
+    describe_library_model,
+    describe_model,
+    describe_trajectories,
+    header_text,
+    shape_text,
+)
 from neuronet.inspection.terminal import Terminal
 from neuronet.inspection.trading import Broker
 from neuronet.inspection.trial import made_up
@@ -34,6 +41,8 @@ def add_commands(commands: Any) -> None:
     parser = options.command(commands, inspect)
     parser.add_argument("file", type=Path, metavar="FILE", help="a .nnw model or a .bd of trajectories")
     options.add_json(parser)
+    options.add_engine(parser)
+    options.add_device(parser)
     options.add_release(parser)
 
     parser = options.command(commands, check)
@@ -72,6 +81,9 @@ def inspect(args: Args) -> None:
         with Trajectories(args.file) as trajectories:
             found = describe_trajectories(trajectories)
         show = _show_trajectories
+    elif args.engine == "library":
+        found = describe_library_model(options.open_in_library(args, args.file))
+        show = _show_library_model
     else:
         model = read_model(args.file)
         found = describe_model(model, Library(args).open(args.file, model))
@@ -85,7 +97,10 @@ def inspect(args: Args) -> None:
 def check(args: Args) -> int:
     """Find what would stop a model from working in MetaTrader."""
     broker = Broker(args.min_lot, args.stops)
-    verdicts = _checker(Library(args), args, args.forecast, broker).check(args.path)
+    checker = _checker(Library(args), args, args.forecast, broker)
+    if args.library:
+        checker.own_code = OwnCode(args.library, args.device)
+    verdicts = checker.check(args.path)
     severities = [finding.severity for verdict in verdicts for finding in verdict.findings]
     failed = "error" in severities or (args.strict and "warning" in severities)
     if args.json:
@@ -162,12 +177,26 @@ def _show_model(found: dict[str, Any]) -> None:
             *(layer[field] for field in ("neurons", "activation", "optimization", "t")),
             "yes" if layer["frozen"] else "no",
             layer["weights"],
-            " to ".join(map(_cell, layer["weight_range"] or ())),
+            _range_text(layer["weight_range"]),
             shape_text(layer["shape"]),
         )
         for layer in found["layers"]
     )
     _table(("", "class", "neurons", "activation", "optimiser", "step", "frozen", "weights", "range", "shape"), rows)
+
+
+def _show_library_model(found: dict[str, Any]) -> None:
+    print(f"loaded by the library in {found['library']}")
+    print(f"header: {header_text(found['header'])}")
+    rows = (
+        (*(layer[field] for field in ("name", "class", "neurons", "weights")), _range_text(layer["weight_range"]))
+        for layer in found["layers"]
+    )
+    _table(("", "class", "neurons", "weights", "range"), rows)
+
+
+def _range_text(ends: Sequence[float] | None) -> str:
+    return " to ".join(map(_cell, ends or ()))
 
 
 def _show_trajectories(found: dict[str, Any]) -> None:
@@ -182,6 +211,8 @@ def _show_verdict(verdict: Verdict) -> None:
     print(f"{verdict.path.resolve()}{'' if verdict.findings else ': no findings'}")
     if verdict.release:
         print(f"  {options.constants_text(verdict.release)}")
+    if verdict.own_code:
+        print(f"  {verdict.own_code}")
     for finding in verdict.findings:
         print(f"  {finding.severity}: {finding.message}\n    to do: {finding.advice}")
     if actions := verdict.actions:
@@ -203,6 +234,7 @@ def _as_json(verdict: Verdict) -> dict[str, Any]:
         "release": verdict.release and verdict.release.name,
         "findings": [finding._asdict() for finding in verdict.findings],
         "actions": verdict.actions,
+        "own_code": verdict.own_code,
     }
 
 

@@ -10,7 +10,7 @@ from typing import NoReturn
 from tqdm import tqdm
 
 from neuronet import __version__
-from neuronet.cli import change, devices, examine, fit, study, train
+from neuronet.cli import change, devices, examine, fit, programs, study, train
 from neuronet.cli.options import INTERRUPTED
 from neuronet.errors import NeuroNetError, NeuroNetWarning
 from neuronet.stopping import closed_output_as_ctrl_c, signals_as_ctrl_c
@@ -18,23 +18,26 @@ from neuronet.stopping import closed_output_as_ctrl_c, signals_as_ctrl_c
 FAILED = 2
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(FAILED, f"error: {message}\nSee `{self.prog} --help`.\n")
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="neuronet", description="Train MetaTrader 5 .nnw models in Python, and take them back.")
+    parser = Parser(prog="neuronet", description="Train MetaTrader 5 .nnw models in Python, and take them back.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (train, study, fit, examine, change, devices):
+    for module in (train, study, programs, fit, examine, change, devices):
         module.add_commands(commands)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     _print_any_path()
-    return run_reporting_errors(build_parser().parse_args(argv))
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = build_parser().parse_args(words)
+    args.words = words  # A command may have to run itself again in a child process.
+    return run_reporting_errors(args)
 
 
 def run_reporting_errors(args: argparse.Namespace) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 from neuronet.errors import InputError
 from neuronet.format.outputs import MODEL, protected_file
 from neuronet.library.copy import read_copy
+from neuronet.library.net import LibraryNet
 from neuronet.model.nnw import Header, Model, read_model, write_model
 from neuronet.model.which_release import ReleaseChoice
 from neuronet.network.net import CNet
@@ -64,9 +65,18 @@ def add_release(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--library", type=Path, metavar="FOLDER", help="take the constants from NeuroNet.mqh and NeuroNet.cl there"
     )
-    group.add_argument(
+    add_constants(group)
+
+
+def add_constants(parser: Any) -> None:
+    parser.add_argument(
         "--set", type=_assignment, action="append", metavar="NAME=VALUE", help=f"one of {', '.join(CONSTANTS)}"
     )
+
+
+def add_engine(parser: argparse.ArgumentParser) -> None:
+    about = "library runs the code of your own copy, which --library names; it is slower, but knows all its classes"
+    parser.add_argument("--engine", choices=("port", "library"), default="port", help=about)
 
 
 def add_device(parser: argparse.ArgumentParser) -> None:
@@ -122,6 +132,17 @@ class Library(ReleaseChoice):
         net, (expert, _) = CNet(seed=seed or self._args.seed, device=self._args.device), expert_of(path)
         net._open(model or read_model(path), os.fspath(path), self, expert.release if expert else None)
         return net
+
+
+def open_in_library(args: Args, path: Path) -> LibraryNet:
+    """A model as the user's own code loads it, for --engine library."""
+    if not args.library:
+        raise InputError("--engine library runs your own copy, so name its folder with --library")
+    if args.release:
+        raise InputError("--release chooses the port's arithmetic, and --engine library uses your copy's own")
+    net = LibraryNet(args.library, args.seed, args.device, dict(args.set), args.force)
+    net.Load(path)
+    return net
 
 
 def constants_text(release: Release) -> str:

@@ -43,7 +43,7 @@ class Layout:
         return ", ".join(["float64" if self.float64 else "float32", *present])
 
 
-def sniff(stream: BinaryIO) -> Layout:
+def sniff(stream: BinaryIO, start: int = 0) -> Layout:
     """What the first record says. Where it is damaged this guesses, and the parser then finds the place."""
 
     def buffer_length(offset: int) -> int | None:
@@ -55,7 +55,7 @@ def sniff(stream: BinaryIO) -> Layout:
 
     # Type, activation, optimiser and step count come first; then, in later releases, batch and train flag.
     for extra in (0, 1, 2):
-        output = FIRST_RECORD + 16 + 4 * extra
+        output = start + FIRST_RECORD + 16 + 4 * extra
         if (neurons := buffer_length(output)) is None:
             continue
         float64 = extra == 0 or (extra == 1 and buffer_length(output + 16 + 4 * neurons) is None)

@@ -12,6 +12,7 @@ from neuronet.format.file_set import is_half_replaced
 from neuronet.format.files import beside
 from neuronet.inspection import findings, trial
 from neuronet.inspection.findings import Finding
+from neuronet.inspection.own_code import OwnCode
 from neuronet.inspection.terminal import Terminal
 from neuronet.inspection.trading import Broker, action_figures, of_trading
 from neuronet.market.states import BAR_FEATURES
@@ -52,6 +53,7 @@ class Verdict:
     release: Release | None = None
     findings: list[Finding] = field(default_factory=list)
     actions: dict[str, Any] | None = None
+    own_code: str | None = None  # what the user's own library was seen to do with it
 
 
 @dataclass
@@ -64,6 +66,7 @@ class Checker:
     features: int | None = None
     forecast: int | None = None
     broker: Broker = field(default_factory=Broker)
+    own_code: OwnCode | None = None
 
     def check(self, path: Path) -> list[Verdict]:
         if not path.is_dir():
@@ -90,19 +93,32 @@ class Checker:
             return trial.from_trajectories(net, trajectories, self._encoder(path), ROWS)
 
     def _model(self, path: Path) -> Verdict:
-        verdict, (expert, role) = Verdict(path), expert_of(path)
+        verdict = Verdict(path)
+        net = self._on_the_port(verdict)
+        if not self.own_code:
+            return verdict
+        found, verdict.own_code = self.own_code.examine(path, net)
+        if verdict.own_code:
+            verdict.findings = [_unless_unported(finding) for finding in verdict.findings]
+        verdict.findings += found
+        return verdict
+
+    def _on_the_port(self, verdict: Verdict) -> CNet | None:
+        """Add the findings of our own reader and layers. Gives the network, if it opens."""
+        path = verdict.path
+        expert, role = expert_of(path)
         if expert and is_half_replaced(path.parent, expert.prefix):
             verdict.findings.append(INTERRUPTED)
         try:
             model = read_model(path)
         except NeuroNetError as error:
             verdict.findings.append(_unreadable(path, error))
-            return verdict
+            return None
         try:
             net = self.open(path, model)
         except NeuroNetError as error:
             verdict.findings += self._not_opened(path, model, error)
-            return verdict
+            return None
         verdict.release = net.release
         verdict.findings += self.terminal.of_loading(path, model, net.release)
         verdict.findings += self.terminal.of_layers(model, net)
@@ -121,7 +137,7 @@ class Checker:
         except NeuroNetError as error:  # The data, or the encoder beside the model, could not be read.
             advice = NOT_PORTED if isinstance(error, NotPortedError) else "mend that file, or move it away"
             verdict.findings.append(Finding("error", "unreadable", str(error), advice))
-        return verdict
+        return net
 
     def _not_opened(self, path: Path, model: Model, error: NeuroNetError) -> list[Finding]:
         """A model that opens under its own release is not damaged: it only does not suit the one that was named."""
@@ -190,6 +206,19 @@ def _opens_by_itself(path: Path) -> bool:
     except NeuroNetError:
         return False
     return True
+
+
+def _unless_unported(finding: Finding) -> Finding:
+    """Once the user's own library has loaded a model, a class that we lack is no fault of the model."""
+    problem = finding.message.partition(";")[0]
+    if finding.advice != NOT_PORTED and "unknown type code" not in problem:
+        return finding
+    return Finding(
+        "note",
+        "not-ported",
+        f"the port cannot open it ({problem})",
+        "train, predict and inspect it with --engine library",
+    )
 
 
 def _unreadable(path: Path, error: NeuroNetError) -> Finding:

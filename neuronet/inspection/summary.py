@@ -9,10 +9,12 @@ import numpy as np
 
 from neuronet.format.bd import Trajectories
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.library.net import LibraryNet
 from neuronet.model.nnw import Model
 from neuronet.model.which_release import possible_releases
 from neuronet.network.net import CNet
 from neuronet.network.weights import is_frozen, stored_in
+from neuronet.training.library import weights_among
 
 
 def number(value: float) -> float | None:
@@ -66,13 +68,37 @@ def describe_layer(layer: CNeuronBaseOCL, frozen: bool) -> dict[str, Any]:
     }
 
 
+def describe_library_model(net: LibraryNet) -> dict[str, Any]:
+    """What can be told of a model that the user's own library has loaded, whatever its classes."""
+    weights = weights_among(net.tensors())
+    layers = []
+    for index, layer in enumerate(net.layers):
+        own = [values for name, values in weights.items() if name.startswith(f"{index}.")]
+        extremes = np.array([(values.min(), values.max()) for values in own])
+        layers.append(
+            {
+                "name": str(index),
+                "class": layer.name,
+                "type": layer.type,
+                "neurons": layer.neurons,
+                "weights": sum(values.size for values in own),
+                "weight_range": [number(extremes.min()), number(extremes.max())] if own else None,
+            }
+        )
+    return {"library": str(net.copy.folder), "header": _describe_header(net.header), "layers": layers}
+
+
+def _describe_header(header: Any) -> dict[str, Any]:
+    return {name: value if name == "time" else number(value) for name, value in header._asdict().items()}
+
+
 def describe_model(model: Model, net: CNet) -> dict[str, Any]:
     return {
         "layout": asdict(model.layout),
         "layout_text": str(model.layout),
         "possible_releases": [release.name for release in possible_releases(model)],
         "runs_under": net.release.name,
-        "header": {name: value if name == "time" else number(value) for name, value in model.header._asdict().items()},
+        "header": _describe_header(model.header),
         "layers": [describe_layer(layer, is_frozen(net, index)) for index, layer in enumerate(net.layers)],
     }
 

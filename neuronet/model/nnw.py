@@ -61,25 +61,28 @@ FILE = record(
 
 def read_model(path: AnyPath) -> Model:
     with open_to_read(path) as stream:
-        size = os.fstat(stream.fileno()).st_size
-        try:
-            if not 0 < size <= MAX_BYTES:
-                raise FieldError(
-                    "the file is empty" if size == 0 else "the file is over the limit of 8 GiB", 0, "error"
-                )
-            layout = sniff(stream)
-            stream.seek(0)
-            found = FILE.parse_stream(stream, layout=layout, size=size, depth=0)
-            if len(found.layers) < 2:
-                problem = "the network is empty, as an expert saves it when it could not build one; delete the file"
-                raise FieldError(problem, found.offsets["layers"], "layers")
-            if extra := size - stream.tell():
-                last = str(len(found.layers) - 1)
-                raise FieldError(f"{extra} more bytes follow the last layer", stream.tell(), "layers", last, "end")
-        except UnportedType as error:
-            raise NotPortedError(f"{path}: {error.explain()}") from None
-        except FieldError as error:
-            raise FormatError(f"{path}: {error.explain()}") from None
+        return read_model_at(stream, os.fstat(stream.fileno()).st_size, os.fspath(path), is_alone=True)
+
+
+def read_model_at(stream: BinaryIO, size: int, origin: str, is_alone: bool = False) -> Model:
+    """The network at the stream's position, in a file of that size. Unless it `is_alone`, more may follow it."""
+    start = stream.tell()
+    try:
+        if not 0 < size <= MAX_BYTES:
+            raise FieldError("the file is empty" if size == 0 else "the file is over the limit of 8 GiB", 0, "error")
+        layout = sniff(stream, start)
+        stream.seek(start)
+        found = FILE.parse_stream(stream, layout=layout, size=size, depth=0)
+        if len(found.layers) < 2:
+            problem = "the network is empty, as an expert saves it when it could not build one; delete the file"
+            raise FieldError(problem, found.offsets["layers"], "layers")
+        if is_alone and (extra := size - stream.tell()):
+            last = str(len(found.layers) - 1)
+            raise FieldError(f"{extra} more bytes follow the last layer", stream.tell(), "layers", last, "end")
+    except UnportedType as error:
+        raise NotPortedError(f"{origin}: {error.explain()}") from None
+    except FieldError as error:
+        raise FormatError(f"{origin}: {error.explain()}") from None
     return Model(Header(*(found[name] for name in Header._fields)), found.layout, found.layers)
 
 

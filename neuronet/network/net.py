@@ -49,13 +49,25 @@ class CNet:
 
     `seed` is MathSrand's; pass another network to share its random streams, as the networks of one expert do.
     `device` is a number, "cpu", "gpu" or part of a name. It opens at the first feedForward.
+    With `library`, the folder of a NeuroNet.mqh, the result is a LibraryNet, which runs that copy's own code.
     """
+
+    def __new__(cls, release: Any = None, *arguments: Any, library: AnyPath | None = None, **options: Any) -> Any:
+        if library is None:
+            return super().__new__(cls)
+        if release is not None:
+            raise InputError("a library is its own release; replace its constants with constants={...}")
+        from neuronet.library.net import LibraryNet  # Only those who use it pay for the import.
+
+        return LibraryNet(library, *arguments, **options)
 
     def __init__(
         self,
         release: Release | str | None = None,
         seed: "int | CNet | Random | None" = None,
         device: str | int | None = None,
+        *,
+        library: None = None,
     ) -> None:
         if isinstance(release, str):
             release = Release.named(release)
@@ -200,6 +212,9 @@ class CNet:
         self._layers()
         self.OpenCL.queue.check_finite()
         return float(self._errors.GetData()[1])
+
+    def _set_recent_error(self, error: float) -> None:
+        self._errors.AssignArray([self._errors.GetData()[0], error])
 
     def TrainMode(self, flag: bool) -> None:
         for layer in self._layers():

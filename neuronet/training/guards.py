@@ -1,6 +1,7 @@
 """What is looked at before a model is trained or written."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 
@@ -42,14 +43,24 @@ def guard_clamp(net: CNet, name: str, cut_is_wanted: bool = False) -> None:
 
     A value that stands in their library is not enough: the published one has MAX_WEIGHT=0.001.
     """
+    clamp_guard(net, name, cut_is_wanted)()
+
+
+def clamp_guard(net: CNet, name: str, cut_is_wanted: bool) -> Callable[[], None]:
+    """Look at the weights now, and give the function that refuses or warns if they are to be trained."""
     if not would_be_cut(net):
-        return
+        return lambda: None
     release = net.release
-    cut = f"{name} has weights up to {largest_weight(net):.3g}, and MAX_WEIGHT={release.MAX_WEIGHT:g} would cut them"
-    if cut_is_wanted or is_untrained(net):
+    source = "from your library" if "MAX_WEIGHT" in release.chosen else f"only assumed, from release {release.name}"
+    only_warn = cut_is_wanted or is_untrained(net)
+    return partial(refuse_cut, name, largest_weight(net), release.MAX_WEIGHT, source, only_warn)
+
+
+def refuse_cut(name: str, largest: float, max_weight: float, source: str, only_warn: bool) -> None:
+    cut = f"{name} has weights up to {largest:.3g}, and MAX_WEIGHT={max_weight:g} would cut them"
+    if only_warn:
         warn(f"{cut} at the first step")
         return
-    source = "from your library" if "MAX_WEIGHT" in release.chosen else f"only assumed, from release {release.name}"
     raise InputError(
         f"{cut}; that value is {source}.\n"
         "Give the one it was trained with, as --set MAX_WEIGHT=VALUE. To cut it all the same, add --force."

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from neuronet.layers.base.vae import CVAE
 from neuronet.network.net import CNet
+from neuronet.network.weights import neurons
 from neuronet.training.samples import BLOCK, Rows, Samples
 
 ROWS_A_FLUSH = 8
@@ -49,7 +50,7 @@ def as_tested(net: CNet, seed: int | None = 0, mean_only: bool = False) -> CNet:
     """A copy in the mode of an expert's Test. Running it leaves the model's statistics and buffers as they are."""
     copy = net._copy(seed)
     copy.TrainMode(False)
-    for layer in copy.layers:
+    for layer in neurons(copy):
         if isinstance(layer, CVAE):
             layer.mean_only = mean_only
     return copy

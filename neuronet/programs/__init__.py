@@ -1,0 +1,1 @@
+"""MQL5 programs, bound to our network or to the user's own library."""

@@ -1,0 +1,205 @@
+"""Descriptions and layers as a program sees them."""
+
+from dataclasses import fields
+from typing import Any, ClassVar
+
+import numpy as np
+
+from neuronet.device.buffer import CBufferFloat as DeviceBuffer
+from neuronet.format.codes import Activation, Type
+from neuronet.layers.base.dense import CNeuronBaseOCL as PortedLayer
+from neuronet.layers.description import CLayerDescription as Description
+from neuronet.mql5.runtime import Array, f32, vectorf
+from neuronet.mql5.runtime.array_functions import ArrayCopy
+from neuronet.mql5.runtime.standard import CObject
+from neuronet.network.net import CNet
+from neuronet.programs.port.buffers import CBufferFloat, COpenCLMy, copy_into
+from neuronet.programs.port.header import other_layers
+from neuronet.programs.port.state import current_port
+
+WHOLE_FIELDS = ("type", "count", "window", "window_out", "step", "layers", "batch", "activation", "optimization")
+
+
+class CLayerDescription(CObject):
+    _fields_: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(WHOLE_FIELDS, "int"),
+        "probability": "float",
+        **dict.fromkeys(("windows", "units", "heads"), "array"),
+        "radius": "object",
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        defaults = Description(optimization=current_port().release.default_optimization)
+        for name in WHOLE_FIELDS:
+            setattr(self, name, int(getattr(defaults, name)))
+        self.probability = f32(defaults.probability)
+        self.windows, self.units, self.heads = Array("int"), Array("int"), Array("int")
+        self.radius = vectorf()
+
+    def Copy(self, source: "CLayerDescription | None") -> bool:
+        """Of the arrays, the original copies `windows` alone."""
+        if not source:
+            return False
+        for name in (*WHOLE_FIELDS, "probability"):
+            setattr(self, name, getattr(source, name))
+        ArrayCopy(self.windows, source.windows)
+        return True
+
+    def _assign_(self, source: "CLayerDescription | None") -> bool:
+        return self.Copy(source)
+
+    def for_the_port(self) -> Description:
+        values = {field.name: getattr(self, field.name) for field in fields(Description)}
+        lists = {name: value.numpy().tolist() for name, value in values.items() if isinstance(value, Array | vectorf)}
+        return Description(**{**values, **lists})
+
+
+class CNeuronBaseOCL(CObject):
+    """One of our layers. Only a network makes these."""
+
+    def __init__(self, layer: PortedLayer, context: COpenCLMy | None) -> None:
+        super().__init__()
+        self._layer, self._context = layer, context
+        self._views: dict[DeviceBuffer, CBufferFloat] = {}
+
+    def Type(self) -> int:
+        return int(self._layer.Type())
+
+    def Neurons(self) -> int:
+        return self._layer.Neurons()
+
+    def Activation(self) -> int:
+        return int(self._layer.Activation())
+
+    def Optimization(self) -> int:
+        return int(self._layer.optimization)
+
+    def getConnections(self) -> int:
+        return self._layer.getConnections()
+
+    def SetActivationFunction(self, value: int) -> None:
+        self._layer.SetActivationFunction(Activation.parse(value))
+
+    def TrainMode(self, flag: bool) -> None:
+        self._layer.TrainMode(flag)
+
+    def is_training(self) -> bool:
+        return bool(self._layer.bTrain)
+
+    def getOutput(self) -> CBufferFloat:
+        return self._view(self._layer.getOutput())
+
+    def getGradient(self) -> CBufferFloat:
+        return self._view(self._layer.getGradient())
+
+    def getWeights(self) -> CBufferFloat | None:
+        return self._view(self._layer.Weights) if self._layer.Weights else None
+
+    def getOutputVal(self, values: Any) -> int:
+        return self.getOutput().GetData(values)
+
+    def copy_gradient(self, values: Array) -> int:
+        return self.getGradient().GetData(values)
+
+    def copy_weights(self, values: Array) -> int:
+        return copy_into(values, np.asarray(self._layer.Weights or ()))
+
+    def getOutputIndex(self) -> int:
+        return self.getOutput().GetIndex()
+
+    def getGradientIndex(self) -> int:
+        return self.getGradient().GetIndex()
+
+    def AsObject(self) -> CObject:
+        return self
+
+    def FeedForward(self, source: CObject | None) -> bool:
+        return isinstance(source, CNeuronBaseOCL) and self._step("feedForward", source)
+
+    def calcHiddenGradients(self, target: CObject | None) -> bool:
+        return isinstance(target, CNeuronBaseOCL) and target._step("calcInputGradients", self)
+
+    def UpdateInputWeights(self, source: CObject | None) -> bool:
+        return isinstance(source, CNeuronBaseOCL) and self._step("UpdateInputWeights", source)
+
+    def _step(self, name: str, before: "CNeuronBaseOCL") -> bool:
+        layer, prev = self._layer, before._layer
+        layer.OpenCL.queue.merge(prev.OpenCL.queue)
+        key = name, layer, prev, prev.getOutput().storage, layer.bTrain, prev.bTrain
+
+        def steps() -> None:
+            layer.link(prev)
+            getattr(layer, name)(prev)
+
+        layer.OpenCL.queue.replay(key, steps)
+        return True
+
+    def _view(self, buffer: DeviceBuffer) -> CBufferFloat:
+        if buffer not in self._views:
+            self._views[buffer] = CBufferFloat.of_layer(self._layer, buffer, self._context)
+        return self._views[buffer]
+
+    def note_output(self, values: np.ndarray) -> None:
+        """In the original, reading a network's output also refreshes the array of the layer's own buffer."""
+        if view := self._views.get(self._layer.getOutput()):
+            view.AssignArray(values)
+
+
+class CNeuronProofOCL(CNeuronBaseOCL):
+    pass
+
+
+class CNeuronConvOCL(CNeuronProofOCL):
+    def GetWeightsConv(self) -> CBufferFloat:
+        return self._view(vars(self._layer)["WeightsConv"])
+
+
+class CNeuronBatchNormOCL(CNeuronBaseOCL):
+    def getBatchOptions(self) -> CBufferFloat:
+        return self._view(vars(self._layer)["BatchOptions"])
+
+
+_CLASSES: dict[str, type[CNeuronBaseOCL]] = {
+    kind.__name__: kind for kind in (CNeuronBaseOCL, CNeuronProofOCL, CNeuronConvOCL, CNeuronBatchNormOCL)
+}
+_CLASSES.update({name: type(name, (CNeuronBaseOCL,), {}) for name in other_layers()})
+globals().update(_CLASSES)
+
+
+class CLayer(CObject):
+    """The original wraps each OpenCL layer in an array of one."""
+
+    def __init__(self, layer: PortedLayer, context: COpenCLMy | None) -> None:
+        super().__init__()
+        self.neuron = _CLASSES[type(layer).__name__](layer, context)
+
+    def Total(self) -> int:
+        return 1
+
+    def At(self, index: int) -> CNeuronBaseOCL | None:
+        return self.neuron if index == 0 else None
+
+    def __getitem__(self, index: int) -> CNeuronBaseOCL | None:
+        return self.neuron if index in (0, -1) else None
+
+    def Outputs(self) -> int:
+        return self.neuron.getConnections()
+
+    def Type(self) -> int:
+        return int(Type.defLayer)
+
+
+class CArrayLayer(CObject):
+    def __init__(self, net: CNet, context: COpenCLMy | None) -> None:
+        super().__init__()
+        self.items = [CLayer(layer, context) for layer in net.layers]
+
+    def Total(self) -> int:
+        return len(self.items)
+
+    def At(self, index: int) -> CLayer | None:
+        return self.items[index] if 0 <= index < len(self.items) else None
+
+    def Type(self) -> int:
+        return int(Type.defArrayLayer)

@@ -1,0 +1,86 @@
+"""`check --library` with the library's own Load and Save, and the commands under --engine library."""
+
+import json
+import shutil
+
+import pytest
+from cases import FIXTURES
+from models import create, dense
+
+from neuronet import CNet, InputError
+
+LIBRARY = FIXTURES / "library"
+
+
+def edited_library(tmp_path, file, old, new):
+    copy = shutil.copytree(LIBRARY, tmp_path / "edited")
+    text = (copy / file).read_text()
+    assert old in text
+    (copy / file).write_text(text.replace(old, new))
+    return copy
+
+
+def checked(neuronet, library, status=0):
+    (verdict,) = json.loads(neuronet("check", "m.nnw", "--library", library, "--json", status=status).out)["files"]
+    return {finding["code"]: finding for finding in verdict["findings"]}, verdict["own_code"]
+
+
+@pytest.fixture
+def model(tmp_path):
+    create(dense(4), dense(6, "TANH"), dense(2), path=tmp_path / "m.nnw")
+    return tmp_path / "m.nnw"
+
+
+@pytest.fixture
+def gated(tmp_path):
+    """A model with a class that only the small library has."""
+    net = CNet(library=LIBRARY, seed=1)
+    net.Create([{"count": 4}, {"count": 6}, {"type": "defNeuronGateOCL", "count": 6}, {"count": 2, "activation": None}])
+    net.Save(tmp_path / "m.nnw")
+    return tmp_path / "m.nnw"
+
+
+def test_a_sound_model_is_shown_to_work(neuronet, model):
+    shown = "your library's own code loads it, saves the same bytes and gives our outputs in 3 forward passes"
+    assert shown in neuronet("check", model, "--library", LIBRARY).out
+
+
+def test_a_load_that_fails_is_an_error(neuronet, model, tmp_path):
+    findings, shown = checked(neuronet, edited_library(tmp_path, "NeuroNet.mqh", "total > 0 &&", "total > 3 &&"), 1)
+    assert findings["library-load"]["severity"] == "error" and shown is None
+
+
+def test_a_save_that_writes_other_bytes_is_an_error(neuronet, model, tmp_path):
+    library = edited_library(
+        tmp_path, "NeuroNet.mqh", "layers.Save(file);", "layers.Save(file); FileWriteLong(file, 0);"
+    )
+    assert f"saves {model.stat().st_size + 8} bytes" in checked(neuronet, library, 1)[0]["library-save"]["message"]
+
+
+def test_other_arithmetic_is_noticed(neuronet, model, tmp_path):
+    findings, shown = checked(neuronet, edited_library(tmp_path, "NeuroNet.cl", "tanh(", "2 * tanh("))
+    assert "library-differs" in findings and shown.endswith("loads it and saves the same bytes")
+
+
+def test_a_library_that_cannot_run_is_only_read(neuronet, model, tmp_path):
+    library = edited_library(tmp_path, "NeuroNet.mqh", "class CArrayLayer", "class class")
+    done = neuronet("check", model, "--library", library)
+    assert "own Load is not tried" in done.err and "NeuroNet.mqh:" in done.err and "0 errors" in done.out
+
+
+def test_a_class_of_the_users_own_is_no_error(neuronet, gated):
+    findings, shown = checked(neuronet, LIBRARY)
+    assert findings.keys() == {"not-ported"} and shown.endswith("saves the same bytes")
+
+
+def test_inspect_shows_a_class_of_the_users_own(neuronet, refused, gated):
+    found = json.loads(neuronet("inspect", gated, "--library", LIBRARY, "--engine", "library", "--json").out)
+    assert [layer["class"] for layer in found["layers"]][1:3] == ["CNeuronBaseOCL", "CNeuronGateOCL"]
+    assert found["layers"][0]["weights"] == 5 * 6
+    assert "CNeuronGateOCL" in neuronet("inspect", gated, "--library", LIBRARY, "--engine", "library").out
+    assert "--library" in refused("inspect", gated, "--engine", "library")
+
+
+def test_a_library_takes_no_release():
+    with pytest.raises(InputError, match="its own release"):
+        CNet("2021", library=LIBRARY)
