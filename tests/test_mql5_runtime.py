@@ -201,9 +201,10 @@ def test_inputs_come_from_a_set_file(host, tmp_path, encoding):
     assert host.printed == ["7 0.001 true a=b||c 2024.01.01 00:00:00 PERIOD_H1"]
 
 
-def test_another_kind_of_file_is_no_set_file(tmp_path):
-    (tmp_path / "a.set").write_text("Count=7\ntime,open,close\n")
-    with pytest.raises(FormatError, match="line 2"):
+@pytest.mark.parametrize(("text", "message"), [("Count=7\ntime,open,close\n", "line 2"), ("", "sets no input")])
+def test_another_kind_of_file_is_no_set_file(tmp_path, text, message):
+    (tmp_path / "a.set").write_text(text)
+    with pytest.raises(FormatError, match=message):
         read_set_file(tmp_path / "a.set")
 
 

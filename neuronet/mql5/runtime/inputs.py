@@ -81,4 +81,6 @@ def read_set_file(path: AnyPath) -> dict[str, str]:
         # Old builds keep the optimisation in lines such as "Name,F=0".
         if name.strip() and "," not in name:
             inputs[name.strip()] = _OPTIMISATION.sub("", value)
+    if not inputs:
+        raise FormatError(f"{os.fspath(path)}: the file sets no input")
     return inputs
