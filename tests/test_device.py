@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from cases import assert_close
 from models import create, dense, layer
 
 from neuronet import Release
@@ -367,3 +368,16 @@ def test_a_pyopencl_that_fails_to_load_gets_a_message(failure, tmp_path):
     )
     assert done.returncode == 2 and len(done.stderr.splitlines()) == 1
     assert "DLL load failed" in done.stderr and "Visual C++" in done.stderr
+
+
+def test_a_float64_product_in_a_gpus_groups_agrees_with_the_devices_own(monkeypatch):
+    def trained():
+        conv = layer("ConvOCL", 33, window=37, step=37, window_out=34)
+        return train(create(dense(33 * 37), dense(33 * 37), conv, release="2021"), 2).tensors()
+
+    own, builder = trained(), runtime.Builder(runtime.find_device(None, float64=True))
+    builder.preset = GPU
+    monkeypatch.setattr(runtime, "builder_for", lambda _: builder)
+    for name, values in trained().items():
+        assert_close(values, own[name], 1e-9, name)
+    assert any("UpdateWeightsConvAdamTiles" in built.numbers for built in builder._shelf._programs)
