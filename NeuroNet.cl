@@ -2274,6 +2274,222 @@ KERNEL HiddenGradientContAtt(ROWS, global const real *qkv, global real *qkv_g, g
 // ---------------------------------------------------------------------------------------------------------------------
 // Layers that remember, piecewise lines and the further optimisers
 
+// LSTM. `weights` has rows of hidden + inputs + 1 values. `gates` is variables x 4 x hidden: forget, input, output and
+// new content. The original gives gate g of cell c the row c + g, so a forward pass reads only hidden + 3 rows.
+
+#define LSTM_ROWS 16     // of weights in one item
+#define LSTM_COLUMNS 32  // likewise
+
+// Item: an element of `joined`, which has for each variable its last outputs and then its inputs, in whole fours.
+// The original tests for the last four against the wrong size. So it skips the inputs from number `hidden` to the end
+// of that four, and its last four runs on into the next variable's inputs.
+KERNEL LSTM_Join(ELEMENTS, global const real *in, global const real *out, global real *joined, int hidden, int inputs,
+                 int width, int total) {
+  EACH_ELEMENT(i) {
+    const int variable = i / width, input = i % width - hidden, at = variable * inputs + input;
+    const int is_skipped = input >= hidden && input / 4 == hidden / 4;
+    joined[i] = input < 0 ? out[variable * hidden + i % width] : is_skipped || at >= total ? ZERO : in[at];
+  }
+}
+
+// Item: LSTM_ROWS of a variable's `rows` sums, without their biases.
+KERNEL LSTM_Sums(ROWS, global const real *weights, global const real *joined, global real *sums, int rows, int stride,
+                 int width) {
+  const int blocks = (rows + LSTM_ROWS - 1) / LSTM_ROWS;
+  EACH_ROW(item) {
+    const int variable = item / blocks, top = item % blocks * LSTM_ROWS;
+    row_dots(task.shared, sums + variable * rows + top, weights + top * stride, stride, joined + variable * width,
+             min(LSTM_ROWS, rows - top), width, 0);
+  }
+}
+
+// Item: a cell. `before` keeps what its memory held.
+KERNEL LSTM_FeedForward(ELEMENTS, global const real *weights, global const real *sums, global real *gates,
+                        global real *memory, global real *before, global real *out BY(1), int hidden, int stride) {
+  EACH_ELEMENT(i) {
+    const int variable = i / hidden, cell = i % hidden;
+    real gate[4];
+    for (int g = 0; g < 4; g++) {
+      const real sum = sums[variable * (hidden + 3) + cell + g] + weights[(cell + g + 1) * stride - 1];
+      gates[(4 * variable + g) * hidden + cell] = gate[g] = curved(checked(task, sum), g < 3 ? SIGMOID : TANH);
+    }
+    before[i] = memory[i];
+    memory[i] = memory[i] * gate[0] + gate[1] * gate[3];
+    out[i] = gate[2] * tanh(memory[i]);
+  }
+}
+
+// Item: a cell. The original takes each gate's slope at the gate's gradient, not at its value.
+KERNEL LSTM_ConcatenatedGradient(ELEMENTS, global const real *out_g, global const real *gates,
+                                 global const real *memory, global const real *before, global real *gates_g,
+                                 int hidden) {
+  EACH_ELEMENT(i) {
+    const int at = i / hidden * 4 * hidden + i % hidden;
+    const real shown = tanh(memory[i]), memory_g = out_g[i] * gates[at + 2 * hidden] * (1 - shown * shown);
+    const real gate_g[4] = {memory_g * before[i], memory_g * gates[at + 3 * hidden], out_g[i] * shown,
+                            memory_g * gates[at + hidden]};
+    for (int g = 0; g < 4; g++)
+      gates_g[at + g * hidden] = checked(task, gate_g[g] * (1 - (g < 3 ? gate_g[g] : gate_g[g] * gate_g[g])));
+  }
+}
+
+// Item: LSTM_COLUMNS of a variable's inputs. Here each gate of each cell has a row of its own.
+KERNEL LSTM_HiddenGradient(ROWS, global const real *weights, global const real *gates_g, global real *in_g, int hidden,
+                           int inputs) {
+  const int blocks = (inputs + LSTM_COLUMNS - 1) / LSTM_COLUMNS;
+  EACH_ROW(item) {
+    const int variable = item / blocks, left = item % blocks * LSTM_COLUMNS;
+    column_dots(task.shared, in_g + variable * inputs + left, weights + hidden + left, hidden + inputs + 1,
+                gates_g + variable * 4 * hidden, 1, 4 * hidden, min(LSTM_COLUMNS, inputs - left), 0);
+  }
+}
+
+// Item: a weight. `state` is the output as it was at the backward pass before this one.
+KERNEL LSTM_WeightsGradient(ELEMENTS, global const real *gates_g, global const real *state, global const real *in,
+                            global real *weights_g BY(1), int hidden, int inputs, int variables) {
+  EACH_ELEMENT(i) {
+    const int row = i / (hidden + inputs + 1), column = i % (hidden + inputs + 1);
+    const int is_bias = column == hidden + inputs, apart = column < hidden ? hidden : inputs;
+    global const real *source = column < hidden ? state + column : in + min(column - hidden, inputs - 1);
+    real sum = 0;
+    SUM_OVER(sum, v, 0, variables, 1, gates_g[v * 4 * hidden + row] * (is_bias ? ONE : source[v * apart]));
+    weights_g[i] = sum;
+  }
+}
+
+// Item: a weight. Its l2 decay is shared out over the `width` of the original's launch.
+KERNEL LSTM_UpdateWeightsAdam(ELEMENTS, global real *weights BY(1), global const real *weights_g BY(1),
+                              global real *first BY(1), global real *second BY(1), int width) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    const real gradient = weights_g[i], weight = weights[i];
+    const real mean = first[i] = c.b1 * first[i] + (1 - c.b1) * gradient;
+    const real square = second[i] = c.b2 * second[i] + (1 - c.b2) * (gradient * gradient);
+    const real decay = c.l1 * sign_of(weight) + c.l2 * weight / width;
+    weights[i] = moved(c, weight, checked(task, c.lr * (mean / (sqrt(square) + REAL(1e-37)) - decay)), 1);
+  }
+}
+
+// Embedding. Window w has the inputs from starts[w] up to starts[w + 1]. It has a row of `width` weights for each of
+// them, and then a row of biases.
+
+// Item: a window. `shares` says how often each result counts towards the mean and the variance.
+KERNEL Embedding(ROWS, global const real *in, global const real *weights, global const int *starts,
+                 global const real *shares, global real *out, global real *deviations, int width) {
+  EACH_ROW(window) {
+    const int inputs = starts[window + 1] - starts[window];
+    global const real *rows = weights + (starts[window] + window) * width;
+    global real *result = out + window * width;
+    column_dots(task.shared, result, rows, width, in + starts[window], 1, inputs, width, 0);
+    real sum = 0, spread = 0;
+    EACH(i, width) sum += shares[i] * (result[i] += rows[inputs * width + i]);
+    const real mean = group_sum(task, sum) / width;
+    EACH(i, width) spread += shares[i] * (result[i] - mean) * (result[i] - mean);
+    const real deviation = sqrt(checked(task, group_sum(task, spread)) / width);
+    EACH(i, width) result[i] = (result[i] - mean) / (deviation > 0 ? deviation : ONE);
+    if (LANE == 0) deviations[window] = deviation;
+  }
+}
+
+// Item: an input. The original counts the first input of a window to the window before, and so reads its biases.
+KERNEL EmbeddingHiddenGradient(ROWS, global const real *out_g, global const real *weights, global const int *starts,
+                               global const real *deviations, global real *in_g, int width) {
+  EACH_ROW(input) {
+    int window = 0;
+    while (starts[window + 1] < input) window++;
+    real sum = 0;
+    EACH(i, width) sum += out_g[window * width + i] * weights[(input + window) * width + i];
+    sum = checked(task, group_sum(task, sum));
+    if (LANE == 0) in_g[input] = deviations[window] > 0 ? sum / deviations[window] : sum;
+  }
+}
+
+// Item: a weight. All of a window's weights follow the gradient of its first result.
+KERNEL EmbeddingUpdateWeightsAdam(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                                  global real *first, global real *second, global const int *starts,
+                                  global const real *deviations, int width) {
+  EACH_ELEMENT(i) {
+    int window = 0;
+    while (starts[window + 1] + window < i / width) window++;
+    const int input = i / width - window;
+    const real gradient = out_g[window * width] * (input < starts[window + 1] ? in[input] : ONE) / deviations[window];
+    adam_at(task, weights, first, second, i, gradient, task.constants.lr, 1);
+  }
+}
+
+// Piecewise lines. Point i of series v lies at v * across + i * along. A series' results are a slope, an intercept and
+// a share of the length for each segment, followed by zeros.
+
+// Whether point i is a peak or a trough, with a move of `least` or the series' end on either side.
+INLINE int is_turning_point(global const real *series, int along, int length, int i, real least) {
+  if (i == 0 || i == length - 1) return 1;
+  const real value = series[i * along];
+  real high = value, low = value, ends[2];
+  int is_highest = 1, is_lowest = 1;
+  for (int side = 0; side < 2; side++) {
+    const int step = side ? 1 : -1;
+    for (int at = i + step; at >= 0 && at < length; at += step) {
+      const real other = ends[side] = series[at * along];
+      if (fmax(high, other) - fmin(low, other) >= least) break;
+      high = fmax(high, other), low = fmin(low, other);
+      if (other > value || (other == value && !side)) is_highest = 0;
+      if (other < value || (other == value && !side)) is_lowest = 0;
+    }
+  }
+  const int turns = (value >= ends[0] && value >= ends[1]) || (value <= ends[0] && value <= ends[1]);
+  return turns && (value != ends[0] || value != ends[1]) && (is_highest || is_lowest);
+}
+
+// Item: a series. The last segment that there is room for runs on to the series' end.
+KERNEL PLR(ROWS, global const real *in, global real *out, global int *turns, int length, int across, int along,
+           real least) {
+  EACH_ROW(v) {
+    global const real *series = in + v * across;
+    global real *result = out + v * across;
+    global int *is_turn = turns + v * length;
+    EACH(i, length) is_turn[i] = is_turning_point(series, along, length, i, least), result[i * along] = 0;
+    SYNC;
+    EACH(i, length) if (is_turn[i]) {
+      int segment = -1, start = 0;
+      for (int at = 0; at < i; at++)
+        if (is_turn[at]) segment++, start = at;
+      if (segment < 0 || segment >= length / 3) continue;
+      const int points = (segment == length / 3 - 1 ? length : i) - start;
+      real sum_x = 0, sum_y = 0, sum_xy = 0, sum_xx = 0;
+      for (int x = 0; x < points; x++) {
+        const real y = series[(start + x) * along];
+        sum_x += x, sum_y += y, sum_xy += x * y, sum_xx += (real)x * x;
+      }
+      const real rise = (points * sum_xy - sum_x * sum_y) / (points > 1 ? points * sum_xx - sum_x * sum_x : ONE);
+      // The backward pass truncates this share, so its last bit matters. A GPU's division alone may miss that.
+      const real share = (real)points / length;
+      result[3 * segment * along] = checked(task, rise);
+      result[(3 * segment + 1) * along] = (sum_y - rise * sum_x) / points;
+      result[(3 * segment + 2) * along] = share + fma(-share, (real)length, (real)points) / length;
+    }
+  }
+}
+
+INLINE real value_or_zero(global const real *values, long at, int total) { return at < total ? values[at] : ZERO; }
+
+// Item: a point. Past its series' segments, the search for its own goes on through whatever follows them.
+KERNEL PLRGradient(ELEMENTS, global const real *out, global const real *out_g, global real *in_g, int length,
+                   int across, int along, int total) {
+  EACH_ELEMENT(item) {
+    const int v = item / length, i = item % length;
+    long at = v * across;
+    int start = 0;
+    real points;
+    while (i >= start + (points = trunc(fmax(value_or_zero(out, at + 2 * along, total) * length, ONE))))
+      start += points, at += 3 * along;
+    const real sum_x = points * (points - 1) / 2, sum_xx = sum_x * (2 * points - 1) / 3;
+    const real intercept_g = value_or_zero(out_g, at + along, total);
+    const real rise_g = (value_or_zero(out_g, at, total) - sum_x / points * intercept_g) /
+                        fmax(points * sum_xx - sum_x * sum_x, ONE);
+    in_g[v * across + i * along] = checked(task, intercept_g / points + (points * (i - start) - sum_x) * rise_g);
+  }
+}
+
 // =====================================================================================================================
 // FAMILY policy
 // =====================================================================================================================

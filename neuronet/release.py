@@ -193,7 +193,12 @@ _2024_05 = replace(
     MAX_GRAD=None,
     WeightsMultiplier=0.5,
     layout=Layout(
-        attention_keys=False, softmax_heads=True, conv_variables=False, constant_position_input=False, inner_sam=False
+        attention_keys=False,
+        softmax_heads=True,
+        conv_variables=False,
+        constant_position_input=False,
+        inner_sam=False,
+        lstm_variables=False,
     ),
     optimizations=_2021.optimizations | {Optimization.LS},
     default_optimization=Optimization.ADAM,
@@ -217,7 +222,9 @@ _2024_11 = replace(
     b2=0.99,
     MAX_WEIGHT=1e-3,
     MAX_GRAD=1e-3,
-    layout=replace(_2024_05.layout, conv_variables=True, constant_position_input=True, inner_sam=True),
+    layout=replace(
+        _2024_05.layout, conv_variables=True, constant_position_input=True, inner_sam=True, lstm_variables=True
+    ),
     activations=_2024_05.activations | {Activation.SoftPlus, Activation.GELU},
     optimizations=frozenset(Optimization),
     normalizes_rows=True,

@@ -23,6 +23,7 @@ class Layout:
     conv_variables: bool | None = None
     constant_position_input: bool | None = None  # LearnabledPE's encoder reads a constant, not the layer's input
     inner_sam: bool | None = None  # ResidualConv and RelativeSelfAttention hold ConvSAM, not Conv
+    lstm_variables: bool | None = None  # LSTM also has weights for all four gates then
 
     @property
     def real(self) -> str:

@@ -21,6 +21,7 @@ WORDS = {
     "conv_variables": ("Conv saves its variables", "Conv saves no variables"),
     "constant_position_input": ("LearnabledPE saves a constant input", "LearnabledPE saves no constant input"),
     "inner_sam": ("ResidualConv and RMAT hold ConvSAM", "ResidualConv and RMAT hold plain Conv"),
+    "lstm_variables": ("LSTM saves its variables", "LSTM saves no variables"),
 }
 
 
@@ -49,6 +50,7 @@ def layout_of(outline: Outline) -> Layout | None:
         conv_variables=saves("CNeuronConvOCL", "iVariables"),
         constant_position_input=saves("CNeuronLearnabledPE", "cInputs.Save("),
         inner_sam="CNeuronConvSAMOCL" in residual if residual else None,
+        lstm_variables=saves("CNeuronLSTMOCL", "m_iVariables"),
     )
 
 
