@@ -22,7 +22,7 @@ from neuronet.mql5.resolving.symbols import Function, Variable, parameter_text, 
 from neuronet.mql5.source import Source
 from neuronet.mql5.translation import Signature, Translation
 
-_TOO_DEEP = "this is nested more deeply than Python allows"
+_TOO_DEEP = "the source is nested deeper than the limit of Python"
 
 
 @contextmanager
@@ -52,7 +52,9 @@ def _translated(preprocessor: Preprocessor) -> Translation:
     resolver = Resolver()
     resolver.resolve(parse(preprocessor.tokens))
     reach = Reach(resolver, options, str(path))
-    emitter = ModuleEmitter(resolver.definitions)
+    emitter = ModuleEmitter(
+        resolver.definitions, {macro: resolver.constants_of(macro) for macro in preprocessor.own_macros}
+    )
     lines = emitter.module(str(path), options)
     python = "".join(line.text + "\n" for line in lines)
     variables = [definition for definition in resolver.definitions if isinstance(definition, Variable)]
@@ -85,7 +87,7 @@ def _compiled(python: str, lines: list[Line], path: Path) -> bytes:
     except SyntaxError as error:
         at = lines[min(error.lineno or 1, len(lines)) - 1].at
         file, line = (at.file, at.line) if at else (str(path), 0)
-        raise CompileError(file, line, f"Python cannot compile this: {error.msg}") from None
+        raise CompileError(file, line, f"this is past a limit of Python: {error.msg}") from None
     except MemoryError:  # This is how Python's parser reports its own limit of depth.
         raise CompileError(str(path), 0, _TOO_DEEP) from None
 

@@ -11,6 +11,7 @@ from neuronet.mql5.emitting.folding import INDENT
 from neuronet.mql5.emitting.names import Names
 from neuronet.mql5.emitting.statements import StatementEmitter, is_constant
 from neuronet.mql5.options import Options
+from neuronet.mql5.preprocessing.tokens import Macro
 from neuronet.mql5.resolving import conversions, tree, types
 from neuronet.mql5.resolving.symbols import (
     Definition,
@@ -32,8 +33,9 @@ _MAIN = 'if __name__ == "__main__":\n    raise SystemExit(mql.main(globals()))'
 
 
 class ModuleEmitter(StatementEmitter):
-    def __init__(self, definitions: list[Definition]) -> None:
+    def __init__(self, definitions: list[Definition], macros: dict[Macro, list[NamedConstant]]) -> None:
         super().__init__(Names())
+        self._macros = macros
         self._unwritten: set[object] = set()  # What a line of the module itself cannot use yet.
         self._late_globals: list[Variable] = []
         self._unwritten.update(definitions)
@@ -102,14 +104,21 @@ class ModuleEmitter(StatementEmitter):
         self.out.blank()
 
     def _write_constants(self) -> None:
-        """The macros, and those constants of the headers that the program uses."""
-        for symbol in sorted(
-            self.names.constants, key=lambda each: each.order if isinstance(each, NamedConstant) else 0
-        ):
-            if isinstance(symbol, NamedConstant):
-                self._write_constant(symbol)
-            else:
+        """Those constants of the headers that the program uses, and then all its own macros."""
+        own = {symbol for symbols in self._macros.values() for symbol in symbols}
+        for symbol in list(self.names.constants):
+            if isinstance(symbol, Enumeration):
                 self._write_value_names(symbol)
+            elif symbol not in own:
+                self._write_constant(symbol)
+        self.out.blank()
+        for macro, symbols in self._macros.items():
+            for symbol in symbols:
+                self._write_constant(symbol)
+            if not symbols:
+                parameters = "" if macro.parameters is None else f"({', '.join(macro.parameters)})"
+                with self.out.commented(macro.comments):
+                    self.out.comment(f"// Expanded where it is used: {macro.name}{parameters} {macro.text}")
 
     def _write_constant(self, symbol: NamedConstant) -> None:
         with self.out.commented(symbol.comments):

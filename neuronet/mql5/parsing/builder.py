@@ -1,6 +1,7 @@
 """Builds the syntax tree as lark recognises each rule. There is one method for each rule of mql5.lark."""
 
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from lark import Transformer, v_args
@@ -30,6 +31,11 @@ def _start(token: Token) -> Token:
     """Marks the token that gathers the comments of a statement or a declaration."""
     token.starts_statement = True
     return token
+
+
+def _name(keyword: Token, name: Token | None) -> str:
+    """A type without a name gets one that no source could use."""
+    return name.text if name else f"{keyword.text} {PurePath(keyword.file).stem} {keyword.line}"
 
 
 def _texts(tokens: list[Token] | None) -> frozenset[str]:
@@ -74,14 +80,14 @@ class Builder(Transformer[Token, Any]):
         members: list[Node],
         declarators: list[Declarator] | None,
     ) -> Node:
-        return syntax.Record(_start(keyword), name.text if name else "", base, members, declarators or [])
+        return syntax.Record(_start(keyword), _name(keyword, name), base, members, declarators or [])
 
     def forward_record(self, keyword: Token, name: Token) -> Node:
         return syntax.Record(keyword, name.text, None, None, [])
 
     def enumeration(self, keyword: Token, name: Token | None, *children: Any) -> Node:
         *members, declarators = children
-        return syntax.Enumeration(_start(keyword), name.text if name else "", members, declarators or [])
+        return syntax.Enumeration(_start(keyword), _name(keyword, name), members, declarators or [])
 
     def enumerator(self, name: Token, value: Node | None) -> Node:
         return Declarator(_start(name), name.text, value=value)

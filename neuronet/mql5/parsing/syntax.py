@@ -248,7 +248,7 @@ class Typedef(Node):
 @dataclass(slots=True, eq=False)
 class Template(Node):
     parameters: list[str]
-    declaration: Function | Record
+    declaration: Function | Record | Variables
 
 
 @dataclass(slots=True, eq=False)

@@ -180,6 +180,8 @@ class Classifier:
         behind, ahead = self._behind(), self._ahead()
         if behind.text in _TYPE_INTRODUCERS or behind.text in ("new", "typename"):
             return True
+        if behind.type == "ACCESS" and ahead.text == "{":
+            return True
         if behind.text == "." or behind.type == "TYPE" or behind is self._end_of_type:
             return False
         if not self._is_type(parts[-1]):

@@ -56,5 +56,6 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    is_utf16 = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+    """Some of the published experts are UTF-16 without a byte-order mark. A source begins in ASCII, which shows it."""
+    is_utf16 = data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) or data[1:2] == b"\0"
     return data.decode("utf-16" if is_utf16 else "utf-8-sig", "replace")

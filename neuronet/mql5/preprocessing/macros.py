@@ -5,7 +5,6 @@ from pathlib import PurePath
 from neuronet.mql5 import limits
 from neuronet.mql5.preprocessing.tokens import Macro, Token, spell, tokenize_directive
 
-LITERALS = frozenset({"number", "string", "character", "date", "color"})
 PLACE_MACROS = frozenset({"__LINE__", "__FILE__", "__PATH__", "__COUNTER__"})
 
 
@@ -146,8 +145,7 @@ class Macros:
     def _placed(self, body: list[Token], macro: Macro, use: Token) -> list[Token]:
         """Copies of the tokens that stand where the macro was used, so that errors point there."""
         expanded_from = use.expanded_from | {macro.name}
-        meaningful = [token for token in body if token.text not in ("(", ")", "-")]
-        names_a_literal = macro.parameters is None and len(meaningful) == 1 and meaningful[0].kind in LITERALS
+        names_a_literal = macro.literal is not None
         copies = []
         for token in body:
             copy = Token(token.kind, token.text, use.file, use.line, token.spaced, (), use.binding, use.trusted)

@@ -76,6 +76,7 @@ class Preprocessor:
         self.options = options
         self.tokens: list[Token] = []
         self.macros = Macros()
+        self.own_macros: list[Macro] = []  # In order, with those that were undefined again.
         self.dependencies = Dependencies()
         self.files: list[Path] = []
         self.includes: list[tuple[str, Path | None]] = []
@@ -84,14 +85,20 @@ class Preprocessor:
         self._seen: set[Path] = set()
         self._loose_comments: list[Comment] = []
         self._root = files.mql5_folder(path)
-        for name, text in {**PREDEFINED, **options.defines}.items():
-            if not name.isidentifier():
-                raise CompileError(str(path), 0, f"{name!r} cannot be the name of a macro")
-            body = tokenize_directive(str(text), str(path), 0)
-            self.macros.defined[name] = Macro(name, None, body, "", 0, trusted=True)
+        self._define_given(PREDEFINED)
         for number, header in enumerate([files.HEADERS / "builtins.mqh", *options.prelude]):
             self._read_header(header, f"prelude-{number}.mqh", 0)
+        self._define_given(options.defines)
         self._read(_OpenFile(path, trusted=False, depth=0))
+
+    def _define_given(self, names: Iterable[str]) -> None:
+        self.macros.defined |= {name: self._given_macro(name) for name in names}
+
+    def _given_macro(self, name: str) -> Macro:
+        if not name.isidentifier():
+            raise CompileError(str(self.path), 0, f"{name!r} cannot be the name of a macro")
+        body = tokenize_directive(str({**PREDEFINED, **self.options.defines}[name]), str(self.path), 0)
+        return Macro(name, None, body, "", 0, trusted=name not in self.options.defines)
 
     def _read_header(self, header: Header, name: str, depth: int) -> None:
         if isinstance(header, str):
@@ -107,7 +114,7 @@ class Preprocessor:
         if text is None:
             text = self.dependencies.read(file.path)
         if "\0" in text:
-            raise CompileError(str(file.path), 0, "this is not MQL5 text in UTF-8, or in UTF-16 with a byte-order mark")
+            raise CompileError(str(file.path), 0, "this is not MQL5 text in UTF-8 or UTF-16")
         if not file.trusted:
             self.files.append(file.path)
         following = tokenize(text, str(file.path))[::-1]
@@ -190,11 +197,11 @@ class Preprocessor:
     def _define(self, rest: str, directive: Token) -> None:
         macro = read_definition(tokenize_directive(rest, directive.file, directive.line), directive)
         if not directive.trusted:
-            macro.order = len(self.macros.defined)
+            self.own_macros.append(macro)
             macro.comments = self._take_loose_comments() + macro.comments
         self.macros.mentioned.add(macro.name)
         if macro.name in self.options.defines:
-            macro.parameters, macro.body = None, self.macros.defined[macro.name].body
+            macro.parameters, macro.body, macro.trusted = None, self._given_macro(macro.name).body, False
         self.macros.defined[macro.name] = macro
 
     def _binding(self, rest: str, directive: Token) -> Binding | None:

@@ -51,11 +51,21 @@ class Macro:
     line: int
     comments: tuple[Comment, ...] = ()
     trusted: bool = False
-    order: int = 0  # How many macros the program had defined before it.
 
     @property
     def text(self) -> str:
         return spell(self.body)
+
+    @property
+    def literal(self) -> Token | None:
+        """The literal that the macro is a name for, perhaps in brackets or with a minus sign."""
+        meaningful = [token for token in self.body if token.text not in ("(", ")", "-")]
+        is_literal = len(meaningful) == 1 and meaningful[0].kind in ("number", "string", "character", "date", "color")
+        return meaningful[0] if is_literal and self.parameters is None else None
+
+    @property
+    def is_negated(self) -> bool:
+        return any(token.text == "-" for token in self.body)
 
 
 def spell(tokens: list[Token]) -> str:

@@ -2,7 +2,7 @@
 
 from neuronet.mql5.preprocessing.tokens import Token
 from neuronet.mql5.resolving import constants, tree, types
-from neuronet.mql5.resolving.symbols import FunctionPointer, Record, Variable, algebra_of, record_of
+from neuronet.mql5.resolving.symbols import FunctionPointer, Record, Variable, algebra_of, element_of, record_of
 from neuronet.mql5.resolving.types import BOOL, NULL, STRING, VOID, ArrayOf, Enumeration, Pointer, Type
 
 EXACT = 0
@@ -43,7 +43,7 @@ def _number_cost(origin: Type, target: Type) -> int:
         return DOWNCAST
     if (origin is types.FLOAT and target is types.DOUBLE) or (origin.is_integer and types.promoted(origin) is target):
         return WIDENED
-    # Among real conversions, one that keeps the kind of number is the evident one, and above all one that loses nothing.
+    # Of the other conversions, one that keeps the kind of number is evident, and above all one that loses nothing.
     if origin.is_real != target.is_real or target is BOOL:
         return CONVERTED + (2 if target is types.DOUBLE else 3)
     is_lossless = origin.is_integer and target.lowest <= origin.lowest and origin.highest <= target.highest
@@ -103,7 +103,7 @@ def is_read_only(place: tree.Expression) -> bool:
     if isinstance(place, tree.Element):
         return place.owner.type is STRING or is_read_only(place.owner)
     if isinstance(place, tree.Use):
-        return place.variable.is_const and not isinstance(place.type, Pointer)
+        return place.variable.is_const and not isinstance(element_of(place.type), Pointer)
     return False
 
 

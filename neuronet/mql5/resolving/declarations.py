@@ -1,7 +1,6 @@
 """Declares what a source defines outside its functions: classes, enumerations, namespaces and variables."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from neuronet.mql5 import limits
 from neuronet.mql5.errors import CompileError
@@ -17,6 +16,7 @@ from neuronet.mql5.resolving.symbols import (
     NamedConstant,
     Record,
     Scope,
+    Symbol,
     Variable,
     element_of,
 )
@@ -86,10 +86,13 @@ class Resolver(FunctionResolver):
         is_value = not node.returns.is_pointer and node.returns.name not in types.PRIMITIVES
         return is_value and node.name.text not in self._defined_functions
 
-    def _belongs_to_broken_class(self, node: syntax.Function | syntax.Variables) -> bool:
+    def _owner_named_in(self, node: syntax.Function | syntax.Variables) -> Symbol | None:
         name = node.name.text if isinstance(node, syntax.Function) else node.declarators[0].name
         qualifier = name.rpartition("::")[0]
-        owner = next(self.meanings(qualifier, node.at), None) if qualifier else None
+        return next(self.meanings(qualifier, node.at), None) if qualifier else None
+
+    def _belongs_to_broken_class(self, node: syntax.Function | syntax.Variables) -> bool:
+        owner = self._owner_named_in(node)
         return isinstance(owner, Record) and owner.problem is not None
 
     def _namespace(self, node: syntax.Namespace) -> None:
@@ -101,8 +104,6 @@ class Resolver(FunctionResolver):
             self._declare_all(node.declarations)
 
     def _type_definition(self, node: syntax.Record | syntax.Enumeration) -> None:
-        if not node.name:
-            node = replace(node, name=f"Unnamed{len(self.records) + len(self.enumeration_scopes)}")
         if isinstance(node, syntax.Enumeration):
             self._enumeration(node)
         else:
@@ -188,12 +189,13 @@ class Resolver(FunctionResolver):
             elif declaration.members is not None:
                 earlier.parameters, earlier.declaration = node.parameters, declaration
             return
-        qualifier = declaration.name.text.rpartition("::")[0]
-        owner = next(self.meanings(qualifier, node.at), None) if qualifier else None
+        owner = self._owner_named_in(declaration)
         if isinstance(owner, ClassTemplate):
             owner.outside_members.append(node)
             for record in list(owner.instances.values()):
                 self._define_outside_member(record, node)
+        elif isinstance(declaration, syntax.Variables):
+            raise node.at.error("only a static field of a class template can be a variable of a template")
         elif not self._belongs_to_broken_class(declaration):
             self.declare_function_template(node.parameters, declaration)
 
@@ -220,11 +222,11 @@ class Resolver(FunctionResolver):
 
     def _define_outside_member(self, record: Record, member: syntax.Template) -> None:
         outer = record.scope.parent
-        if outer is None or record.problem or not isinstance(member.declaration, syntax.Function):
+        if outer is None or record.problem:
             return
         outer.symbols.update(zip(member.parameters, record.type_arguments, strict=False))
         with self.inside(outer, None):
-            self.declare_function(member.declaration)
+            self.declare(member.declaration)
 
     def _variables_outside(self, node: syntax.Variables) -> None:
         record = self.scope.record

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from neuronet.mql5 import limits
@@ -33,7 +35,7 @@ _CLASS_HEADER_BYTES = 16
 class ExpressionResolver(OperatorResolver):
     def __init__(self) -> None:
         super().__init__()
-        self._macro_constants: dict[tuple[Macro, Type, Value], NamedConstant] = {}
+        self._macro_constants: dict[Macro, dict[tuple[Type, Value], NamedConstant]] = {}
         self._depth = 0
         self._expression_rules: dict[type, Callable[[Any], tree.Expression]] = {
             syntax.Literal: self._literal,
@@ -70,10 +72,19 @@ class ExpressionResolver(OperatorResolver):
         """A literal, under the name of the macro that stands for it."""
         macro, symbol = token.macro, None
         is_hexadecimal = token.text[:2] in ("0x", "0X")
-        if macro and is_negated == any(part.text == "-" for part in macro.body):
-            named = NamedConstant(macro.name, type_, value, macro.comments, is_hexadecimal, macro.order)
-            symbol = self._macro_constants.setdefault((macro, type_, value), named)
+        if macro and is_negated == macro.is_negated:
+            named = NamedConstant(macro.name, type_, value, macro.comments, is_hexadecimal)
+            symbol = self._macro_constants.setdefault(macro, {}).setdefault((type_, value), named)
         return tree.Constant(type_, symbol, is_hexadecimal, value=value)
+
+    def constants_of(self, macro: Macro) -> list[NamedConstant]:
+        """What the macro is a name for, whether or not the program uses it."""
+        if macro.literal and macro not in self._macro_constants:
+            token = replace(macro.literal, macro=macro)
+            node = syntax.Strings(token, [token]) if token.kind == "string" else syntax.Literal(token)
+            with suppress(CompileError):
+                self.expression(syntax.Unary(token, "-", node) if macro.is_negated else node)
+        return list(self._macro_constants.get(macro, {}).values())
 
     def _literal(self, node: syntax.Literal) -> tree.Expression:
         return self._constant(*constants.literal(node.at), node.at)

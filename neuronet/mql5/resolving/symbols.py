@@ -48,7 +48,6 @@ class NamedConstant:
     value: Value
     comments: tuple[Comment, ...] = ()
     is_hexadecimal: bool = False
-    order: int = 0  # Where a program's macro stands among the others.
 
 
 @dataclass(eq=False)
