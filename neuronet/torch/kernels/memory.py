@@ -56,7 +56,7 @@ def Embedding(
     windows, rows = task.items, task.arange(weights.size // width)
     inputs = weights.size // width - windows
     bias_rows = starts.common(windows, start=1).long() + task.arange(windows)
-    window_of_row = (rows > bias_rows[:, None]).long().sum(0)
+    window_of_row = (rows > bias_rows[:-1, None]).long().sum(0)
     input_of_row = torch.where(rows == bias_rows[window_of_row], inputs, rows - window_of_row)
     factors = pad(in_.read(inputs), (0, 1), value=1)[:, input_of_row]
     own_factors = torch.where(window_of_row == task.arange(windows)[:, None], factors[:, None], 0.0)
