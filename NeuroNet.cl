@@ -2517,3 +2517,32 @@ KERNEL PLRGradient(ELEMENTS, global const real *out, global const real *out_g, g
 // =====================================================================================================================
 // FAMILY masks
 // =====================================================================================================================
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Keeping units apart
+
+// Item: a unit, whose gradient pushes it away from the others. The original cuts every value to a whole number first,
+// and carries the push on from each dimension to the next. `apart` is scratch.
+KERNEL DiversityLoss(ROWS, global const real *data, global real *gradient BY(dimension),
+                     global real *apart BY(dimension), int units, int dimension, int activation, int add) {
+  EACH_ROW(unit) {
+    const int row = unit * dimension;
+    real squares = 0;
+    EACH(d, dimension) {
+      const real own = trunc(data[row + d]);
+      real sum = 0;
+      for (int other = 0; other < units; other++) {
+        const real distance = own - trunc(data[other * dimension + d]);
+        sum += distance, squares += distance * distance;
+      }
+      apart[row + d] = sum;
+    }
+    const real loss = exp(-group_sum(task, squares) / units);
+    EACH(d, dimension) {
+      real carried = 0;
+      SUM_OVER(carried, earlier, 0, d + 1, 1, apart[row + earlier]);
+      const real push = deactivate(task, 2 * loss * loss * carried / units, trunc(data[row + d]), activation, PLAIN);
+      gradient[row + d] = add ? gradient[row + d] + push : push;
+    }
+  }
+}
