@@ -8,6 +8,8 @@ from neuronet.errors import DeviceError, NeuroNetError
 from neuronet.format.codes import Optimization, Type
 from neuronet.inspection.findings import Finding, some
 from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
+from neuronet.layers.base.cross_attention import CNeuronMH2AttentionOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL
 from neuronet.layers.base.dropout import CNeuronDropoutOCL
 from neuronet.model.nnw import Model
 from neuronet.model.which_release import ReleaseChoice, lacks, obstacles_in_copy, possible_releases
@@ -44,6 +46,7 @@ class Terminal:
                 advice = "rebuild it with ADAM: `neuronet edit --keep N --append`"
                 yield Finding("error", "concatenate-sgd", message, advice)
         yield from self._of_cross_attention(net)
+        yield from self._of_faults_after_load(net)
         yield from self._of_stale_buffers(model, net)
 
     def _loading_advice(self, path: Path, model: Model, release: Release) -> str:
@@ -66,16 +69,29 @@ class Terminal:
         return f"no conversion can mend that: use it with {own}, and name that with {option}"
 
     def _of_cross_attention(self, net: CNet) -> Iterator[Finding]:
-        crossing = [layer.name for layer in net.layers if layer.TYPE == Type.defNeuronCrossAttenOCL]
+        crossing = [neuron.name for neuron in _running(net) if isinstance(neuron, CNeuronMH2AttentionOCL)]
         copy = self.choice.copy
         if not crossing or (copy and copy.mends_cross_attention):
             return
         if copy and copy.loads is not None and Type.defNeuronCrossAttenOCL not in copy.loads:
             return
         loader = self.choice.loader(net.release)
-        message = f"{loader} loads CrossAttention (layers {', '.join(crossing)}) but cannot run it afterwards"
+        message = (
+            f"{loader} loads CrossAttention and MH2Attention (layers {some(crossing)}) but cannot run it afterwards"
+        )
         advice = "make your library's Load give MHAttentionOut and AttentionOut their sizes (docs/round-trip.md)"
         yield Finding("error", "cross-attention", message, f"{advice}, and check with --library")
+
+    def _of_faults_after_load(self, net: CNet) -> Iterator[Finding]:
+        """The other classes that the original cannot take back. An edited copy may have mended them."""
+        places: dict[tuple[str, str], list[str]] = {}
+        for neuron in _running(net):
+            if (fault := neuron.fault_after_load()) and not isinstance(neuron, CNeuronMH2AttentionOCL):
+                places.setdefault((type(neuron).__name__, fault), []).append(neuron.name)
+        for (kind, fault), names in places.items():
+            message = f"release {net.release.name} loads {kind} (layers {some(names)}), but {fault}"
+            advice = "mend your library as docs/repairs.md describes, and check with --library, which runs its own Load"
+            yield Finding("warning", "fault-after-load", message, advice)
 
     def _of_stale_buffers(self, model: Model, net: CNet) -> Iterator[Finding]:
         """An idle layer should hand on its input. Without a `const`, its getters override nothing, so it does not."""
@@ -103,6 +119,11 @@ class Terminal:
             "getGradientIndex, getOutput and getGradient (docs/troubleshooting.md); recompile, and check with --library"
         )
         yield Finding("warning" if is_sure else "note", "stale-buffer", message, advice)
+
+
+def _running(net: CNet) -> Iterator[CNeuronBaseOCL]:
+    """The layers at any depth, apart from members that are saved but never used."""
+    return (neuron for neuron in neurons(net) if neuron.is_initialised)
 
 
 def _idle_layers(net: CNet) -> dict[str, list[str]]:

@@ -114,6 +114,10 @@ class Neuron:
                 setattr(self, name, member.loaded(self, getattr(self, name), record[name]))
         self.activation, self.optimization = Activation(self.activation), Optimization(self.optimization)
 
+    def fault_after_load(self) -> str:
+        """What goes wrong in MetaTrader once it has loaded this layer. Override it if only some layers are affected."""
+        return self.DECLARATION.fault_after_load
+
     def inner(self) -> Iterator[tuple[str, Any]]:
         """The saved layers directly inside this one, by name."""
         return ((name, part) for name, part in self._parts() if isinstance(part, Neuron))
