@@ -14,7 +14,7 @@ from neuronet.format.text import read_text
 
 HOST, KERNELS = "NeuroNet.mqh", "NeuroNet.cl"
 STANDARD_FOLDERS = ("arrays", "opencl", "math", "object.mqh", "stdliberr.mqh")
-MOST_FILES = 400
+MOST_FILES = 200
 
 LITERAL_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL)
 DIRECTIVE = re.compile(r"#[ \t]*(\w+)([^\n]*)")
