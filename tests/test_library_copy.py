@@ -104,3 +104,10 @@ def test_an_edited_method_or_kernel_is_named(skeleton_is_the_release, tmp_path):
     found = read_copy(folder)
     assert (found.release.name, found.is_unedited) == ("2024-11", False)
     assert found.edited == ("CNeuronConvOCL::feedForward", "kernel Copy")
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r"])
+def test_line_endings_make_no_difference(ending, skeleton_is_the_release, tmp_path):
+    source = write_copy(tmp_path, more=FORWARD) / "NeuroNet.mqh"
+    source.write_text(source.read_text("utf-16"), newline=ending)
+    assert read_copy(tmp_path).is_unedited

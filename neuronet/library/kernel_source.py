@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from neuronet.library.outline import LITERAL_OR_COMMENT, blocks
+from neuronet.library.outline import LINE_END, LITERAL_OR_COMMENT, blocks
 
 DIRECTIVE = re.compile(r"^[ \t]*#(?:\\[ \t]*\n|[^\n])*", re.MULTILINE)
 DEFINE = re.compile(r"\s*#\s*define\s+(\w+)")
@@ -35,7 +35,7 @@ class _Piece:
 class KernelSource:
     def __init__(self, text: str, constants: Mapping[str, float]) -> None:
         """`constants` replace the values of the macros of those names."""
-        code = LITERAL_OR_COMMENT.sub(_without_comment, text.replace("\r", ""))
+        code = LITERAL_OR_COMMENT.sub(_without_comment, LINE_END.sub("\n", text))
         for name, value in constants.items():
             code = _with_constant(code, name, value)
         self._pieces = _pieces(code)

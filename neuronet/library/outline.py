@@ -19,6 +19,7 @@ MOST_FILES = 200
 LITERAL_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|//[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL)
 DIRECTIVE = re.compile(r"#[ \t]*(\w+)([^\n]*)")
 BRACE = re.compile(r"[{}]")
+LINE_END = re.compile(r"\r\n?")
 TYPE_HEAD = re.compile(r"\b(class|struct|enum|namespace)\s+(\w+)[^()]*$")
 FUNCTION_HEAD = re.compile(r"(?<![\w:~])((?:\w+\s*::\s*)?~?\w+)\s*\(")
 HARMLESS = str.maketrans("{};#", "()__")
@@ -92,7 +93,7 @@ class _Reader:
         if len(self._outline.sources) >= MOST_FILES:
             raise FormatError(f"{path}: the library includes more files than the limit of {MOST_FILES}")
         self._outline.sources.append(path)
-        text = LITERAL_OR_COMMENT.sub(_without_comment, read_text(path).replace("\r", ""))
+        text = LITERAL_OR_COMMENT.sub(_without_comment, LINE_END.sub("\n", read_text(path)))
         pieces = DIRECTIVE.split(re.sub(r"\\[ \t]*\n", " ", text))
         code = [pieces[0]]
         conditions: list[bool | None] = []  # None is an #if that is not evaluated, so all its branches count.
