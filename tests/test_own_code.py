@@ -1,8 +1,10 @@
 """`check --library` with the library's own Load and Save, and the commands under --engine library."""
 
 import json
+import re
 import shutil
 
+import numpy as np
 import pytest
 from cases import FIXTURES
 from models import create, dense
@@ -79,6 +81,33 @@ def test_inspect_shows_a_class_of_the_users_own(neuronet, refused, gated):
     assert found["layers"][0]["weights"] == 5 * 6
     assert "CNeuronGateOCL" in neuronet("inspect", gated, "--library", LIBRARY, "--engine", "library").out
     assert "--library" in refused("inspect", gated, "--engine", "library")
+
+
+def test_train_and_predict_with_a_class_of_the_users_own(neuronet, gated, linear_data, tmp_path):
+    own = ["--library", LIBRARY, "--engine", "library", "--seed", 1]
+    start = gated.read_bytes()
+    out = neuronet("train", gated, linear_data, *own, "--set", "lr=0.05").out
+    before, after = map(float, re.search(r"([\d.e-]+) before, ([\d.e-]+) after", out).groups())
+    assert after < before / 2 and (tmp_path / "m.nnw.bak").read_bytes() == start
+    neuronet("predict", gated, linear_data, "-o", "y.npy", *own)
+    assert np.square(np.load("y.npy") - np.load(linear_data)["y"])[-40:].mean() == pytest.approx(after, 1e-3)
+
+
+def test_the_engines_predict_alike_from_bars(neuronet, bars_file, tmp_path):
+    create(dense(24), dense(5, "TANH"), dense(3, "SIGMOID"), path=tmp_path / "m.nnw")
+    for engine in ("port", "library"):
+        neuronet(
+            "predict", "m.nnw", bars_file, "-o", f"{engine}.npy", "--library", LIBRARY, "--engine", engine, "--tem", 0
+        )
+    np.testing.assert_allclose(np.load("library.npy"), np.load("port.npy"), atol=1e-5)
+    assert "class frequencies" in neuronet("train", "m.nnw", bars_file, "--library", LIBRARY, "--engine", "library").out
+
+
+def test_the_library_engine_refuses_to_cut_a_trained_model(refused, linear_data, tmp_path):
+    net = create(dense(4), dense(2))
+    net.layers[0].Weights.AssignArray(np.full(10, 500))
+    net.Save(tmp_path / "m.nnw", error=1)
+    assert "would cut them" in refused("train", "m.nnw", linear_data, "--library", LIBRARY, "--engine", "library")
 
 
 def test_a_library_takes_no_release():

@@ -24,7 +24,7 @@ from neuronet import write_trajectories
 SIZES = {"state": 1080, "account": 8, "action": 6, "rewards": 3}
 STEP_BYTES = 4 * (sum(SIZES.values()) + len(SIZES))
 YEAR = 6200  # steps
-SHORT_RUN = 200  # iterations
+SHORT_RUN = 100  # iterations
 
 
 class Cost(NamedTuple):
@@ -67,13 +67,14 @@ def main() -> None:
     parser.add_argument("expert", type=Path)
     parser.add_argument("--library", type=Path, help="the expert's NeuroNet_DNG, if it includes another")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--iterations", type=int, default=4000)
+    parser.add_argument("--iterations", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--gigabyte", action="store_true", help="also time the expert's loader on a .bd of 1 GB")
     args = parser.parse_args()
     prefix = args.expert.resolve().parent.name
     library = ["--library", args.library] if args.library else []
-    shared = ["--set", "MAX_WEIGHT=100", "--seed", 1, *library]
+    # The rate is tiny, because on noise the critic would soon diverge.
+    shared = ["--set", "MAX_WEIGHT=100", "--set", "lr=1e-7", "--seed", 1, *library]
 
     with tempfile.TemporaryDirectory() as temporary:
         start, work = Path(temporary, "start"), Path(temporary, "work")

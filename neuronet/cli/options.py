@@ -12,6 +12,7 @@ from typing import Any
 from neuronet.errors import InputError
 from neuronet.format.outputs import MODEL, protected_file
 from neuronet.library.copy import read_copy
+from neuronet.library.messages import Header as LibraryHeader
 from neuronet.library.net import LibraryNet
 from neuronet.model.nnw import Header, Model, read_model, write_model
 from neuronet.model.which_release import ReleaseChoice
@@ -145,6 +146,11 @@ def open_in_library(args: Args, path: Path) -> LibraryNet:
     return net
 
 
+def announce_library(net: LibraryNet) -> None:
+    constants = " ".join(f"{name}={value:g}" for name, value in net.constants.items())
+    print(f"engine library, in {net.copy.folder}: {constants}", flush=True)
+
+
 def constants_text(release: Release) -> str:
     """The constants in force. A star marks those that are assumed."""
     assumed = release.constants().keys() - release.chosen
@@ -163,7 +169,11 @@ def model_output(path: Path, *inputs: Path | None, force: bool = False) -> Itera
     """Own a model's file for a whole run, given every file that the run reads. Gives the function that saves it."""
     with protected_file(path, MODEL, inputs, force) as save_file:
 
-        def save(net: CNet, header: Header | None = None) -> None:
+        def save(net: CNet | LibraryNet, header: Header | None = None) -> None:
+            if isinstance(net, LibraryNet):
+                data = net.sound_bytes(LibraryHeader(*header) if header else None)
+                save_file(lambda stream: stream.write(data))
+                return
             model = net._model(header or net.header)
             save_file(lambda stream: write_model(stream, model))
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from neuronet.cli import options
 from neuronet.cli.options import Args, Library, ranged
-from neuronet.errors import warn
+from neuronet.device.runtime import find_device
+from neuronet.errors import InputError, warn
 from neuronet.format.files import beside, replace_file
 from neuronet.format.outputs import Kind, check_output, first_bytes
 from neuronet.network.net import CNet
-from neuronet.training import guards
+from neuronet.training import guards, library
+from neuronet.training.library import AnyNet
 from neuronet.training.loop import Monitor, run
 from neuronet.training.predict import HeldOut, as_tested, naive_error, outputs, progress_bar
 from neuronet.training.samples import Samples, samples_for
@@ -28,12 +30,14 @@ def add_commands(commands: Any) -> None:
     add_model_and_data(parser)
     add_training(parser)
     parser.add_argument("--iterations", type=ranged(int, 1), metavar="N", help="default: one pass over the rows")
+    options.add_engine(parser)
     options.add_device(parser)
 
     parser = options.command(commands, predict)
     add_model_and_data(parser)
     options.add_output(parser, "a .csv, .npz or .npy file", required=True)
     parser.add_argument("--mean-only", action="store_true", help="VAE layers give their means, and draw nothing")
+    options.add_engine(parser)
     options.add_seed(parser)
     options.add_device(parser)
 
@@ -63,7 +67,7 @@ def add_limits(parser: argparse.ArgumentParser) -> None:
     options.add_seed(parser)
 
 
-def open_samples(net: CNet, args: Args) -> Samples:
+def open_samples(net: AnyNet, args: Args) -> Samples:
     samples = samples_for(net, args.data, args.features)
     if args.tem is not None:
         samples.tem, samples.window = args.tem > 0, max(args.tem, 1)
@@ -82,15 +86,10 @@ def train(args: Args) -> int:
     """Train a model as the original does, one row at a time."""
     output = args.output or args.model
     with options.model_output(output, args.model, args.data, force=args.force) as save:
-        net = Library(args).open(args.model)
-        options.announce(net.release)
-        guards.guard_optimiser(net, str(args.model))
-        guards.guard_frozen(net, str(args.model))
-        guards.guard_clamp(net, str(args.model), options.cut_is_wanted(args))
-        guards.guard_decay(net, str(args.model))
+        net = _open_to_train(args)
         samples = open_samples(net, args)
         rows, held_rows = samples.split(args.holdout)
-        device = net.OpenCL.queue.runtime.device
+        device = net.OpenCL.queue.runtime.device if isinstance(net, CNet) else find_device(args.device)
         print(f"{len(rows)} rows to train on and {len(held_rows)} held out, on {device.name}", flush=True)
         pass_seconds = None if args.seconds is None else max(args.seconds * HELD_OUT_SHARE, SHORTEST_HELD_OUT)
         held_out = HeldOut(samples, held_rows, pass_seconds)
@@ -118,8 +117,7 @@ def predict(args: Args) -> None:
     """Write a model's outputs for every row, in order, as an expert's Test would get them."""
     suffix = options.expect_suffix(args.output, ".csv", ".npz", ".npy")
     check_output(args.output, Kind("an output of predict", _is_prediction), [args.data, args.model], args.force)
-    net = as_tested(Library(args).open(args.model), args.seed, args.mean_only)
-    options.announce(net.release)
+    net = _open_to_predict(args)
     samples = open_samples(net, args)
     blocks = []
     with progress_bar(samples.total, "rows") as bar:
@@ -141,6 +139,35 @@ def predict(args: Args) -> None:
 
     replace_file(args.output, write)
     print(f"wrote {len(results)} rows of {results.shape[1]} outputs to {args.output.resolve()}")
+
+
+def _open_to_train(args: Args) -> AnyNet:
+    name, cut_is_wanted = str(args.model), options.cut_is_wanted(args)
+    if args.engine == "library":
+        theirs = options.open_in_library(args, args.model)
+        options.announce_library(theirs)
+        max_weight = theirs.constants.get("MAX_WEIGHT")
+        library.clamp_guard(theirs.tensors(), name, max_weight, not any(theirs.header), cut_is_wanted)()
+        return theirs
+    net = Library(args).open(args.model)
+    options.announce(net.release)
+    guards.guard_optimiser(net, name)
+    guards.guard_frozen(net, name)
+    guards.guard_clamp(net, name, cut_is_wanted)
+    guards.guard_decay(net, name)
+    return net
+
+
+def _open_to_predict(args: Args) -> AnyNet:
+    if args.engine == "library":
+        if args.mean_only:
+            raise InputError("your library's VAE layers always draw, so --mean-only needs the port")
+        theirs = options.open_in_library(args, args.model)
+        options.announce_library(theirs)
+        return library.as_tested(theirs, args.seed)
+    net = as_tested(Library(args).open(args.model), args.seed, args.mean_only)
+    options.announce(net.release)
+    return net
 
 
 def _is_prediction(path: Path) -> bool:

@@ -1,15 +1,18 @@
 """What training and prediction need of a network that the user's own library computes."""
 
 import re
+import secrets
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from neuronet.errors import InputError
 from neuronet.library.net import LibraryNet
+from neuronet.network.net import CNet
 from neuronet.training import guards
+
+AnyNet = CNet | LibraryNet
 
 
 class LayerSize(NamedTuple):
@@ -25,13 +28,13 @@ class LayerSize(NamedTuple):
         return 0
 
 
-class Sizes(NamedTuple):
+class Outline(NamedTuple):
     """Stands in for a CNet where only the sizes of its layers are asked for."""
 
     layers: list[LayerSize]
 
     @classmethod
-    def of(cls, net: LibraryNet) -> "Sizes":
+    def of(cls, net: LibraryNet) -> "Outline":
         return cls([LayerSize(layer.neurons) for layer in net.layers])
 
 
@@ -50,13 +53,18 @@ class Tape:
         return np.array(rows)
 
 
-def as_tested(net: LibraryNet, seed: int | None, mean_only: bool) -> LibraryNet:
-    if mean_only:
-        raise InputError("your library's VAE layers always draw, so --mean-only needs the port")
-    copy = net.reloaded(seed)
+def as_tested(net: LibraryNet, seed: int | None = 0) -> LibraryNet:
+    """A copy in the mode of an expert's Test."""
+    copy = net.reloaded(secrets.randbits(32) if seed is None else seed)
     if copy.copy.layout is None or copy.copy.layout.train_field:  # The older copies have no TrainMode.
         copy.TrainMode(False)
     return copy
+
+
+def flush(net: AnyNet) -> None:
+    """Send what the port has queued. The library queues nothing."""
+    if isinstance(net, CNet):
+        net.OpenCL.queue.flush()
 
 
 def weights_among(tensors: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 from tqdm import tqdm
 
-from neuronet.network.net import CNet
 from neuronet.stopping import Stop
+from neuronet.training.library import flush
 from neuronet.training.log import Log
 
 LOOK_EVERY = 0.25  # Reading the running error waits for the device, so it is done only every so many seconds.
@@ -63,7 +63,7 @@ class Monitor:
 class Job(Protocol):
     """A training loop that `run` can drive."""
 
-    learners: dict[str, CNet]  # The key names the network's running error in the bar and the log.
+    learners: dict[str, Any]  # The key names the network's running error in the bar and the log.
     iterations_a_flush: int  # This many iterations go to the device together, where they can overlap.
 
     def iterations(self) -> Iterator[None]:
@@ -80,7 +80,7 @@ def run(
         if done % job.iterations_a_flush and done < monitor.total:
             continue
         for net in nets:
-            net.OpenCL.queue.flush()
+            flush(net)
         now = monitor.seconds
         ends = done == monitor.total or monitor.interrupted or (seconds is not None and now >= seconds)
         curve_needs_point = (done - monitor.done) * FEWEST_LOOKS >= monitor.total

@@ -13,6 +13,8 @@ from tqdm import tqdm
 from neuronet.layers.base.vae import CVAE
 from neuronet.network.net import CNet
 from neuronet.network.weights import neurons
+from neuronet.training import library
+from neuronet.training.library import AnyNet
 from neuronet.training.samples import BLOCK, Rows, Samples
 
 ROWS_A_FLUSH = 8
@@ -46,6 +48,10 @@ class Tape:
         self._last._run("Append", 1, size, self._last.getOutput(), self._tape, self._cursor, size, BLOCK)
 
 
+def tape_for(net: AnyNet) -> Tape | library.Tape:
+    return Tape(net) if isinstance(net, CNet) else library.Tape(net)
+
+
 def as_tested(net: CNet, seed: int | None = 0, mean_only: bool = False) -> CNet:
     """A copy in the mode of an expert's Test. Running it leaves the model's statistics and buffers as they are."""
     copy = net._copy(seed)
@@ -61,15 +67,15 @@ def each_row(rows: Rows) -> Iterator[tuple[Any, ...]]:
     return zip(rows.x, *(repeat(None) if part is None else part for part in rows[1:]), strict=False)
 
 
-def outputs(net: CNet, samples: Samples, indices: np.ndarray, block: int = BLOCK) -> Iterator[np.ndarray]:
+def outputs(net: AnyNet, samples: Samples, indices: np.ndarray, block: int = BLOCK) -> Iterator[np.ndarray]:
     """The outputs for these rows, in order, a block at a time."""
-    tape = Tape(net)
+    tape = tape_for(net)
     for rows in samples.blocks(indices, targets=False, size=block):
         for number, (x, _, second) in enumerate(each_row(rows), 1):
             net.feedForward(x, samples.window, samples.tem, second)
             tape.append()
             if number % ROWS_A_FLUSH == 0:
-                net.OpenCL.queue.flush()
+                library.flush(net)
         yield tape.take()
 
 
@@ -90,13 +96,14 @@ class HeldOut:
         self.samples, self.rows = samples, rows
         self._seconds = seconds
 
-    def error(self, net: CNet, stopped: Callable[[], bool] = lambda: False) -> float | None:
+    def error(self, net: AnyNet, stopped: Callable[[], bool] = lambda: False) -> float | None:
         """The mean squared error; or None if there are no rows, or if `stopped` says so on the way."""
         if not len(self.rows):
             return None
         deadline = math.inf if self._seconds is None else time.monotonic() + self._seconds
         self._seconds = None
-        results = outputs(as_tested(net), self.samples, self.rows, ROWS_A_LOOK)
+        tested = as_tested(net) if isinstance(net, CNet) else library.as_tested(net)
+        results = outputs(tested, self.samples, self.rows, ROWS_A_LOOK)
         wanted = self.samples.blocks(self.rows, size=ROWS_A_LOOK)
         total, done = 0.0, 0
         with progress_bar(len(self.rows), "held-out rows") as bar:

@@ -4,7 +4,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from neuronet.market import fractal, states
 from neuronet.market.indicators import FIRST_COMPLETE
 from neuronet.network.net import CNet
 from neuronet.training.features import confirm_fractal, encoder_features
+from neuronet.training.library import AnyNet, Outline
 
 BLOCK = 256  # rows put together at a time
 MAX_NPZ_BYTES = 16 * 2**30
@@ -62,8 +63,11 @@ class Samples:
 
 
 class Arrays(Samples):
-    def __init__(self, path: AnyPath, inputs: int, outputs: int, second_inputs: int) -> None:
+    def __init__(self, path: AnyPath, inputs: int, outputs: int, second_inputs: int | None) -> None:
+        """`second_inputs` is None where the model cannot tell. It then gets a second input if the file has one."""
         found = _read_npz(path)
+        if second_inputs is None:
+            second_inputs = 1 if "second" in found else 0
         wanted = {"x": inputs, "y": outputs if "y" in found else 0, "second": second_inputs}
         self._arrays: dict[str, np.ndarray] = {}
         for name, width in wanted.items():
@@ -154,11 +158,14 @@ def is_encoder(net: CNet) -> bool:
     return whole_bars and inputs < outputs <= 2 * inputs and not second_inputs(net)
 
 
-def samples_for(net: CNet, path: AnyPath, features: int | None = None) -> Samples:
+def samples_for(net: AnyNet, path: AnyPath, features: int | None = None) -> Samples:
     """The rows of a file. `features` is the number that the model takes of each bar, where the user has named it."""
+    second_width = second_inputs(net) if isinstance(net, CNet) else None
+    if not isinstance(net, CNet):
+        net = cast(CNet, Outline.of(net))
     inputs, outputs = net.layers[0].Neurons(), net.layers[-1].Neurons()
     if os.fspath(path).lower().endswith(".npz"):
-        return Arrays(path, inputs, outputs, second_inputs(net))
+        return Arrays(path, inputs, outputs, second_width)
     if os.fspath(path).lower().endswith(".bd"):
         raise InputError(f"{os.fspath(path)} holds trajectories; train on those with `neuronet study`")
     return samples_from_bars(net, read_bars(path), features)

@@ -7,8 +7,8 @@ import numpy as np
 
 from neuronet.market.fractal import Score
 from neuronet.model.nnw import Header
-from neuronet.network.net import CNet
-from neuronet.training.predict import Tape, each_row
+from neuronet.training.library import AnyNet
+from neuronet.training.predict import each_row, tape_for
 from neuronet.training.samples import FractalSamples, Samples
 
 
@@ -17,11 +17,11 @@ class Training:
 
     iterations_a_flush = 8
 
-    def __init__(self, net: CNet, samples: Samples, rows: np.ndarray, seed: int | None) -> None:
+    def __init__(self, net: AnyNet, samples: Samples, rows: np.ndarray, seed: int | None) -> None:
         self.net, self.samples, self.rows = net, samples, rows
         self.learners = {"error": net}
         self._shuffler = np.random.default_rng(None if seed is None else seed % 2**32)
-        self._tape = Tape(net) if isinstance(samples, FractalSamples) else None
+        self._tape = tape_for(net) if isinstance(samples, FractalSamples) else None
         self._score = Score(net.header.undefine, net.header.forecast)
         self._unscored: list[np.ndarray] = []
 
@@ -49,9 +49,9 @@ class Training:
             self._unscored = []
 
 
-def header_for(samples: Samples, net: CNet, error: float, score: Score | None = None) -> Header:
+def header_for(samples: Samples, net: AnyNet, error: float, score: Score | None = None) -> Header:
     if samples.times is None:
-        return net.header._replace(error=error, time=int(time.time()))
+        return Header(error, net.header.undefine, net.header.forecast, int(time.time()))
     if isinstance(samples, FractalSamples):
         score = score or Score(net.header.undefine, net.header.forecast)
         return Header(error, score.missed, score.hits, int(samples.times[0]))
