@@ -1697,7 +1697,8 @@ INLINE real query_times_key(global const real *qkv, int query, int key, int head
 // result is 0.
 INLINE int share_out_scores(const Task task, global real *scores, int count, real own_sum) {
   const real sum = group_sum(task, own_sum);
-  if (sum > 1) EACH(key, count) scores[key] = is_finite(sum) ? scores[key] / sum : ZERO;
+  // A GPU may not give exactly 1 for x / x, and the backward pass treats that score differently.
+  if (sum > 1) EACH(key, count) scores[key] = !is_finite(sum) ? ZERO : scores[key] == sum ? ONE : scores[key] / sum;
   return is_finite(sum);
 }
 
