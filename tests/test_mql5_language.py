@@ -251,6 +251,8 @@ def test_overriding_needs_the_same_parameters_and_const(tmp_path):
         "4.0",
         "ending as base",
     ]
+    (warning,) = translation(tmp_path, source).warnings
+    assert "CBase::Take(int,int) is hidden by a derived class" in warning
 
 
 def test_constructors_and_operators(tmp_path):

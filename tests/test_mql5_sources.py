@@ -48,6 +48,8 @@ def test_defines_win_and_macros_can_be_read(tmp_path):
         ('char d[]; string h; WebRequest("GET", "x", h, 1, d, d, h);', "'WebRequest'"),
         ("union U { int a; float b; }; U u;", "union 'U' is not supported"),
         ("vector v; v.NoSuchMethod();", "no member 'NoSuchMethod'"),
+        ('int a[1]; ArrayFill(a, 0, 1, "x");', "no form of 'ArrayFill'"),
+        ("MqlDateTime time; Print(time);", "'Print' cannot take"),
         ("StringLen();", "no form of 'StringLen'"),
         ("double x = 1.5 % 2;", "'%' cannot be applied"),
         ("const int x = 1; x = 2;", "'x' cannot be assigned"),
@@ -95,6 +97,7 @@ def test_only_reachable_code_must_be_supported(tmp_path):
         ("CA *p = new CA; delete p; Print(p.x);", "invalid pointer"),
         ("CA a; CB *b = (CA *)&a;", "incorrect casting"),
         ("Fail(zero);", "stack overflow"),
+        ("class CC { public: virtual int Size(); }; CC c; c.Size();", "has no body"),
     ],
 )
 def test_an_error_at_run_time_points_at_the_mql5_line(line, words, tmp_path):

@@ -46,7 +46,8 @@ class ModuleEmitter(StatementEmitter):
 
     def _claim_names(self, definition: Definition) -> None:
         if isinstance(definition, EnumerationDefinition):
-            for symbol in [definition.type, *definition.members]:
+            symbols: list[Enumeration | NamedConstant] = [definition.type, *definition.members]
+            for symbol in symbols:
                 self.names.claim(symbol, symbol.name)
                 self._unwritten.add(symbol)
         elif isinstance(definition, Record):

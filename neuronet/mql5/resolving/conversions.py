@@ -71,7 +71,8 @@ def argument_cost(argument: tree.Expression, parameter: Variable) -> int | None:
     if isinstance(wanted, ArrayOf):
         return _array_cost(given, wanted) if isinstance(given, ArrayOf) else None
     if wanted is VOID:
-        fits = given is not VOID and not (parameter.is_reference and isinstance(given, ArrayOf))
+        is_single = given is not VOID and not isinstance(given, ArrayOf)
+        fits = is_single if parameter.is_reference else given.is_number or given is NULL
         return ANYTHING if fits else None
     needs_a_place = parameter.is_reference and wanted.is_scalar and not parameter.is_const
     if not needs_a_place:

@@ -70,6 +70,8 @@ class Effects:
         """Whether no program can tell when, or whether, this object was made."""
         if not isinstance(construction, tree.Construct) or has_destructor(construction.type):
             return False
+        if any(argument.value is None for argument in construction.arguments) and construction.constructor:
+            return False
         return construction.constructor is None or self._keeps_to_itself(construction.constructor)
 
     def _keeps_to_itself(self, function: Function) -> bool:

@@ -9,7 +9,15 @@ from neuronet.mql5.preprocessing.tokens import Token
 from neuronet.mql5.resolving import conversions, tree, types
 from neuronet.mql5.resolving.context import Context
 from neuronet.mql5.resolving.conversions import convert
-from neuronet.mql5.resolving.symbols import Function, FunctionTemplate, Overloads, Record, Variable, record_of
+from neuronet.mql5.resolving.symbols import (
+    Function,
+    FunctionTemplate,
+    Overloads,
+    Record,
+    Variable,
+    algebra_of,
+    record_of,
+)
 from neuronet.mql5.resolving.types import ArrayOf, Pointer, Type
 
 _SHOWN_BY_TYPE = (types.FLOAT, types.DATETIME, types.COLOR)
@@ -36,14 +44,17 @@ class OverloadResolver(Context):
         is_const: bool = False,
     ) -> Function | None:
         """The best function of the nearest class or scope in which any fits."""
-        for overloads in levels:
+        for passed_over, overloads in enumerate(levels):
             candidates = [] if type_arguments else list(overloads.functions)
             for template in overloads.templates:
                 if instance := self._deduce(template, arguments, type_arguments, at):
                     candidates.append(instance)
             fits = [fit for function in candidates if (fit := self._fit(function, arguments, is_const))]
             if fits:
-                return self._best(fits, at)
+                best = self._best(fits, at)
+                if passed_over and best.owner and not best.at.trusted and not best.is_virtual:
+                    self._warn(at, f"{best.signature} is hidden by a derived class; it is called, as older builds did")
+                return best
             if overloads.problem:
                 raise overloads.problem
         return None
@@ -74,8 +85,11 @@ class OverloadResolver(Context):
         is_built_in = best.function.at.trusted and best.function.owner is None
         if rival and not is_built_in:
             message = f"the call fits both {best.function.signature} and {rival.function.signature}; the first is taken"
-            (self.function.warnings if self.function else self.warnings).append(located(at.file, at.line, message))
+            self._warn(at, message)
         return best.function
+
+    def _warn(self, at: Token, message: str) -> None:
+        (self.function.warnings if self.function else self.warnings).append(located(at.file, at.line, message))
 
     def _deduce(
         self, template: FunctionTemplate, arguments: list[tree.Expression], given: Sequence[Type], at: Token
@@ -102,7 +116,9 @@ class OverloadResolver(Context):
         count = len(function.parameters)
         result = [self._passed(*pair, at) for pair in zip(arguments, function.parameters, strict=False)]
         for argument in arguments[count:]:
-            if argument.type is types.VOID or isinstance(argument.type, ArrayOf):
+            if not (
+                argument.type.is_number or argument.type in (types.STRING, types.NULL) or algebra_of(argument.type)
+            ):
                 raise at.error(f"'{function.name}' cannot take a value of the type '{argument.type}'")
             as_text = function.rest is not None and function.rest.as_text and argument.type in _SHOWN_BY_TYPE
             result.append(convert(argument, types.STRING, at) if as_text or argument.type is types.NULL else argument)

@@ -15,6 +15,7 @@ from neuronet.mql5.resolving.symbols import Function, Overloads, Record, Variabl
 def missing_part(node: tree.Node) -> CompileError | None:
     """The error for a call or a construction of something that is declared and not there."""
     if isinstance(node, tree.Call):
+        # MetaEditor lets a virtual method go without a body, and the library has dozens. Only calling one stops a run.
         is_dispatched = node.function.is_virtual and not node.is_qualified and node.function.binding is None
         return None if is_dispatched else _missing_function(node.function, node.line)
     if isinstance(node, tree.FunctionValue):
@@ -65,8 +66,6 @@ class Reach:
                 function.warnings.append(f"{function.missing}; the program will stop there")
             if function.body:
                 self._follow(function.body)
-            elif function.is_virtual and not (function.binding or function.is_abstract):
-                raise function.at.error(f"'{function.full_name}' is declared but has no body")
 
     def _enter(self, name: str, file: str) -> None:
         symbol = next(self._resolver.meanings(name, Token("name", name, file, 0)), None)

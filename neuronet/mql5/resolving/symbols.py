@@ -187,7 +187,7 @@ class Record(Type):
             record = record.base
 
     def derives_from(self, other: Type) -> bool:
-        return other in self.lineage()
+        return any(record is other for record in self.lineage())
 
     def all_fields(self) -> list[Variable]:
         return [variable for record in reversed(list(self.lineage())) for variable in record.fields]

@@ -14,8 +14,9 @@ from neuronet.mql5.resolving.types import Type
 @dataclass(slots=True, eq=False)
 class Node:
     def parts(self) -> list[Node]:
+        kind: type = type(self)
         found: list[Node] = []
-        for name in _part_names(type(self)):
+        for name in _part_names(kind):
             part = getattr(self, name)
             if isinstance(part, list):
                 found += part
@@ -33,7 +34,7 @@ class Node:
 
 
 @functools.cache
-def _part_names(kind: type[Node]) -> list[str]:
+def _part_names(kind: type) -> list[str]:
     holders = ("Expression", "Statement", "Block", "Section")
     return [item.name for item in fields(kind) if any(holder in str(item.type) for holder in holders)]
 
