@@ -1,24 +1,28 @@
 """R-MAT: a stack of relative self-attention and residual convolution blocks."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.batchnorm import CNeuronBatchNormOCL
 from neuronet.layers.base.conv import CNeuronConvOCL
-from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL, stand_in
 from neuronet.layers.base.relative_attention import CNeuronRelativeSelfAttention
 from neuronet.layers.base.sam import SAM_OR_CONV, sam_or_conv
 from neuronet.layers.declaration import Declaration, Size
 from neuronet.layers.members import SIZE, Inner, InnerList
+from neuronet.release import Switch
 
 
 class CResidualConv(CNeuronBaseOCL):
-    """Two normalised convolutions in a row, added to a third beside them."""
+    """Two normalised convolutions in a row, added to a third beside them.
+
+    As in the original, WeightsUpdate leaves the inner layers alone.
+    """
 
     DECLARATION = Declaration(
         Type.defResidualConv,
-        since="2024-11",
+        since="2024-05",
         saves={
             "cConv0": SAM_OR_CONV,
             "cNorm0": Inner(CNeuronBatchNormOCL),
@@ -34,7 +38,10 @@ class CResidualConv(CNeuronBaseOCL):
             "window_out": Size("window_out", "iWindowOut"),
             "count": Size("count", lambda saved: saved("Output") // saved("iWindowOut")),
         },
+        inner_only=("2024-05",),
     )
+
+    hidden_activation = Switch({"2024-05": Activation.LReLU, "2024-11": Activation.GELU})
 
     def Init(
         self, numOutputs: int, window: int, window_out: int, count: int, optimization: Optimization, batch: int
@@ -47,7 +54,7 @@ class CResidualConv(CNeuronBaseOCL):
             norm = CNeuronBatchNormOCL(self.OpenCL).Init(0, window_out * count, batch, optimization)
             return conv, norm.SetActivationFunction(activation)
 
-        self.cConv0, self.cNorm0 = pair(window, Activation.GELU)
+        self.cConv0, self.cNorm0 = pair(window, self.hidden_activation)
         self.cConv1, self.cNorm1 = pair(window_out, Activation.NONE)
         self.cConv2, self.cNorm2 = pair(window, Activation.NONE)
         self.cTemp = self._plain(window * count)
@@ -65,8 +72,11 @@ class CResidualConv(CNeuronBaseOCL):
         self.cConv2.calcInputGradients(self.cTemp)
         self.cNorm1.calcInputGradients(self.cConv1)
         self.cConv1.calcInputGradients(self.cNorm0)
-        self.cNorm0.calcInputGradients(prev)  # the original steps over cConv0
-        self._sum(prev.getGradient(), self.cTemp.Gradient, prev.getGradient(), 0.5)
+        # The original steps over cConv0, so this gradient has the output's size, whatever the input's.
+        inputs = self._readable(prev.getOutput(), self.Neurons())
+        with self._writable(prev.getGradient(), self.Neurons()) as gradient:
+            self.cNorm0.calcInputGradients(stand_in(self.OpenCL, inputs, gradient, prev.Activation()))
+        self.SumAndNormilize(prev.getGradient(), self.cTemp.Gradient, prev.getGradient(), self.iWindowOut, False)
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         for before, layer in self._steps_from(prev):
@@ -77,9 +87,8 @@ class CResidualConv(CNeuronBaseOCL):
         for _, neuron in self.inner():
             neuron.TrainMode(flag)
 
-    def link(self, prev: CNeuronBaseOCL) -> None:
-        super().link(prev)
-        self.cTemp._expect("Output", self.Neurons())  # the backward pass takes the input to be as wide as the output
+    def inputs(self) -> int:
+        return self.cTemp.Neurons()
 
     def _steps_from(self, prev: CNeuronBaseOCL) -> list[tuple[CNeuronBaseOCL, CNeuronBaseOCL]]:
         main, beside = (prev, self.cConv0, self.cNorm0, self.cConv1, self.cNorm1), (prev, self.cConv2, self.cNorm2)
@@ -133,6 +142,11 @@ class CNeuronRMAT(CNeuronBaseOCL):
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         for before, layer in pairwise([prev, *self.cLayers]):
             layer.UpdateInputWeights(before)
+
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        """The original declares this without a body."""
+        super().WeightsUpdate(source, tau)
+        self._soft_update_inner(source, tau, "cLayers")
 
     def TrainMode(self, flag: bool) -> None:
         super().TrainMode(flag)
