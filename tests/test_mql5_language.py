@@ -443,3 +443,19 @@ def test_elements_whose_constructor_has_an_effect_are_made_at_once(tmp_path):
        Print(made, " ", numbered[2].number, " ", MathRand(), " ", random[1].drawn);
     }"""
     assert printed(tmp_path, source) == ["3 3 2449 4542"]
+
+
+def test_what_the_standard_library_relies_on(tmp_path):
+    source = """
+    class CShape {};
+    template<typename T> bool IsShape(T value) { return dynamic_cast<CShape *>(value) != NULL; }
+    struct SDate : public MqlDateTime { int extra; void Set(const MqlDateTime &value) { this = value; } };
+    void OnStart() {
+       CShape shape;
+       MqlDateTime plain = {2024};
+       SDate date;
+       date.extra = 1;
+       date.Set(plain);
+       for(int i = 0, const end = 1; i < end; i++) Print(IsShape(&shape), IsShape(3), " ", date.year + date.extra);
+    }"""
+    assert printed(tmp_path, source) == ["truefalse 2025"]

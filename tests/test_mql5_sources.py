@@ -76,7 +76,7 @@ def test_only_reachable_code_must_be_supported(tmp_path):
     class CPanel : public CUnknown { void Draw(); };
     void CPanel::Draw() {}
     CPanel panel;
-    void Never(const Unknown &thing) { complex z; }
+    void Never(const Unknown &thing) { complex z; Unknown *other = NULL; int mode = (ENUM_UNKNOWN)z; }
     void OnTick() { CTrader trader; CBase *base = &trader; base.Act(); }
     void OnStart() { CBase plain; plain.Act(); }"""
     assert printed(tmp_path, source, entries=["OnStart"]) == ["acted"]

@@ -54,7 +54,10 @@ class Builder(Transformer[Token, Any]):
     def base(self, *items: Any) -> Any:
         return items[-1]
 
-    declarators = member_initializers = modifiers = parameters = arguments
+    def declarators(self, *children: Node | Token) -> list[Node]:
+        return _nodes(children)
+
+    member_initializers = modifiers = parameters = arguments
     assignment_operator = enum_start = new_start = template_start = template_parameter = base
 
     # Declarations

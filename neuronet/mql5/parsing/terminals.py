@@ -180,17 +180,27 @@ class Classifier:
         behind, ahead = self._behind(), self._ahead()
         if behind.text in _TYPE_INTRODUCERS or behind.text in ("new", "typename"):
             return True
-        if behind.type == "ACCESS" and ahead.text == "{":
+        if behind.type == "ACCESS" and ahead.text in ("{", "<"):
             return True
         if behind.text == "." or behind.type == "TYPE" or behind is self._end_of_type:
             return False
         if not self._is_type(parts[-1]):
-            # Two names in a row begin a declaration. Its unknown type is an error only if it can be reached.
-            begins = behind.type == "MODIFIER" or behind.text in ("", ";", "{", "}", "(", ",", ":")
-            is_reference = ahead.text in ("&", "*") and behind.text == "const"
-            return begins and (self._is_name(ahead) or is_reference)
+            return self._can_only_be_a_type()
         is_constructor = parts[-2:-1] == parts[-1:] or (parts == [self._enclosing_brace()] and ahead.text == "(")
         return not is_constructor and ahead.text not in _NEVER_AFTER_A_TYPE
+
+    def _can_only_be_a_type(self) -> bool:
+        """An unknown type is better read as one, because then it is an error only where it can be reached."""
+        behind, ahead = self._behind(), self._ahead()
+        begins_statement = behind.text in ("", ";", "{", "}")
+        if self._is_name(ahead):
+            return begins_statement or behind.type == "MODIFIER" or behind.text in ("(", ",", ":")
+        if ahead.text in ("&", "*"):
+            is_assigned = self._is_name(self._ahead(2)) and self._ahead(3).text == "="
+            return behind.text == "const" or (begins_statement and is_assigned)
+        is_bracketed = behind.text == "(" and ahead.text == ")" and self._is_name(self._ahead(2))
+        before = self._done[-2] if len(self._done) > 1 else self._nothing
+        return is_bracketed and (before.kind == "symbol" or before.text == "return")
 
     def _type_arguments_length(self, start: int) -> int:
         """How far ahead the `>` lies, if a `<` with nothing but types in it stands at `start`. Otherwise 0."""

@@ -270,8 +270,10 @@ class ExpressionResolver(OperatorResolver):
         target, operand = self.type_of(node.type), self.expression(node.operand)
         if not node.is_dynamic:
             return conversions.cast(operand, target, node.at)
-        if not (isinstance(target, Pointer) and (record_of(operand.type) or isinstance(operand.type, Pointer))):
-            raise node.at.error(f"dynamic_cast cannot convert '{operand.type}' to '{target}'")
+        if not isinstance(target, Pointer):
+            raise node.at.error(f"dynamic_cast cannot convert to '{target}', which is not a pointer")
+        if not (record_of(operand.type) or isinstance(operand.type, Pointer)):
+            return tree.Sequence(target, [operand, tree.Null(target)])  # Templates ask this of numbers too.
         return tree.Convert(target, operand, is_dynamic_cast=True)
 
     def _construction(self, node: syntax.Construction) -> tree.Expression:

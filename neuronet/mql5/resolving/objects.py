@@ -168,7 +168,8 @@ class ObjectResolver(OverloadResolver):
             levels = [level for level in levels if level is record.scope.symbols.get("operator=")]
         if function := self.choose(levels, [source], at):
             return self.call_of(function, target, [source], at)
-        if not is_copy:
+        is_from_base = record.is_struct and record.derives_from(source.type)  # That copies the fields that they share.
+        if not (is_copy or is_from_base):
             raise at.error(f"cannot assign '{source.type}' to '{record}'")
         return tree.CopyInto(record, target, source)
 
