@@ -1,6 +1,7 @@
 """Declares what a source defines outside its functions: classes, enumerations, namespaces and variables."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from neuronet.mql5 import limits
 from neuronet.mql5.errors import CompileError
@@ -225,7 +226,8 @@ class Resolver(FunctionResolver):
         if outer is None or record.problem:
             return
         outer.symbols.update(zip(member.parameters, record.type_arguments, strict=False))
-        with self.inside(outer, None):
+        # MetaEditor checks a template's member only if it is used. A member that is left out here has no body.
+        with self.inside(outer, None), suppress(CompileError):
             self.declare(member.declaration)
 
     def _variables_outside(self, node: syntax.Variables) -> None:
