@@ -2507,6 +2507,191 @@ KERNEL PLRGradient(ELEMENTS, global const real *out, global const real *out_g, g
 // FAMILY relative
 // =====================================================================================================================
 
+// ---------------------------------------------------------------------------------------------------------------------
+// AMCT
+
+// Item: an element of two layers. Adds to each gradient a pull towards the other layer's output.
+KERNEL CalcAlignmentGradient(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *a_g BY(1),
+                             global real *b_g BY(1), int activation) {
+  EACH_ELEMENT(i) {
+    a_g[i] += deactivate(task, b[i] - a[i], a[i], activation, OTHER_SLOPE);
+    b_g[i] += deactivate(task, a[i] - b[i], b[i], activation, OTHER_SLOPE);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// NAFS. The input is units x width, and its averages are units x (smoothing + 1) x width. Item: an input.
+
+// What the sum of the units within `reach` is multiplied by. Near the end the original counts one unit too many.
+INLINE real smoothing_factor(int unit, int reach, int units) {
+  return ONE / (min(unit + reach, units) - max(unit - reach, 0) + 1);
+}
+
+KERNEL FeatureSmoothing(ELEMENTS, global const real *in, global real *out, int units, int width, int smoothing) {
+  EACH_ELEMENT(i) {
+    const int unit = i / width;
+    global real *own = out + unit * (smoothing + 1) * width + i % width;
+    real sum = own[0] = in[i];
+    for (int reach = 1; reach <= smoothing; reach++) {
+      if (unit >= reach) sum += in[i - reach * width];
+      if (unit + reach < units) sum += in[i + reach * width];
+      own[reach * width] = checked(task, sum * smoothing_factor(unit, reach, units));
+    }
+  }
+}
+
+// Of each reach, a unit takes the gradients of its own average and of the two averages that end at it.
+KERNEL FeatureSmoothingGradient(ELEMENTS, global real *in_g, global const real *out_g, int units, int width,
+                                int smoothing) {
+  EACH_ELEMENT(i) {
+    const int unit = i / width, line = (smoothing + 1) * width, own = unit * line + i % width;
+    real sum = out_g[own];
+    for (int reach = 1; reach <= smoothing; reach++) {
+      const real factor = smoothing_factor(unit, reach, units);
+      const int at = own + reach * width;
+      sum += out_g[at] * factor;
+      if (unit >= reach) sum += out_g[at - reach * line] * factor;
+      if (unit + reach < units) sum += out_g[at + reach * line] * factor;
+    }
+    in_g[i] = checked(task, sum);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Diffusion
+
+// Item: a neuron. Follows BatchFeedForward, and replaces its output. `alpha` is the signal's share of the variance.
+KERNEL BatchAddNoise(ELEMENTS, global const real *in BY(1), global const real *options BY(stride),
+                     global const real *noise BY(1), global const real *alpha, global real *out BY(1),
+                     global const int *count, int stride, int activation) {
+  const real batch = count[0] - 1;
+  if (batch > 1) EACH_ELEMENT(i) {
+    global const real *own = options + i * stride;
+    const real normalised = own[VARIANCE] > 0 ? (in[i] - own[MEAN]) / sqrt(own[VARIANCE]) : ZERO;
+    const real noisy = sqrt(alpha[0]) * normalised + sqrt(1 - alpha[0]) * noise[i] * sign_of(normalised);
+    out[i] = activate(checked(task, own[GAMMA] * noisy + own[BETA]), activation);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Hyperbolic space. A point's first coordinate is its time, which counts negatively in a product.
+
+#define LORENTZ_TINY REAL(1.2e-7)
+
+INLINE real lorentz_sign(int coordinate) { return coordinate ? ONE : -ONE; }
+
+// The original's guard. Here it also meets ordinary data, such as a negative curvature under a root.
+INLINE real lorentz_guard(real x) { return is_finite(x) ? x : ZERO; }
+
+// Item: an output. A unit of `width` values becomes its time, followed by those values.
+KERNEL HyperProjection(ELEMENTS, global const real *in, global real *out, int units, int width) {
+  EACH_ELEMENT(i) {
+    const int unit = i / (width + 1), coordinate = i % (width + 1);
+    global const real *own = in + unit * width;
+    if (coordinate) {
+      out[i] = own[coordinate - 1];
+    } else {
+      const real place = (real)unit / units;
+      real squares = 0;
+      SUM_OVER(squares, d, 0, width, 1, own[d] * own[d]);
+      out[i] = sqrt(fmax(checked(task, squares) - place * place, LORENTZ_TINY));
+    }
+  }
+}
+
+// Item: an input.
+KERNEL HyperProjectionGrad(ELEMENTS, global const real *in BY(1), global real *in_g BY(1), global const real *out_g,
+                           int width) {
+  EACH_ELEMENT(i) {
+    global const real *own = out_g + i / width * (width + 1);
+    in_g[i] = checked(task, in[i] * own[0] + own[1 + i % width]);
+  }
+}
+
+// What LogMap leaves for its backward pass, for each pair of a unit and a centroid.
+enum { LOGMAP_PRODUCT, LOGMAP_DISTANCE, LOGMAP_NORM, LOGMAP_MEASURES };
+
+// One coordinate of the direction from a centroid towards a point.
+INLINE real towards_point(real point, real centroid, real product, real curvature) {
+  return point + product * centroid * curvature;
+}
+
+// Item: a pair of a unit and a centroid. The result is the direction, scaled to the distance between the two. The
+// original works out a time that would put it in the tangent space, but then stores the direction's own.
+KERNEL LogMap(ELEMENTS, global const real *points, global const real *centroids, global const real *curvatures,
+              global real *out BY(width), global real *measures BY(3), int count, int width) {
+  EACH_ELEMENT(i) {
+    global const real *point = points + i / count * width, *centroid = centroids + i % count * width;
+    const real curvature = curvatures[i % count];
+    real product = 0, squares = 0;
+    SUM_OVER(product, d, 0, width, 1, lorentz_sign(d) * point[d] * centroid[d]);
+    for (int d = 0; d < width; d++) {
+      const real direction = towards_point(point[d], centroid[d], product, curvature);
+      squares += lorentz_sign(d) * direction * direction;
+    }
+    const real norm = sqrt(checked(task, squares) > 0 ? squares : REAL(1e-7));
+    const real angle = acosh(fmax(-product * curvature, 1 + LORENTZ_TINY));
+    const real distance = sqrt(within(angle * angle / curvature, 0, 50));
+    for (int d = 0; d < width; d++) {
+      const real direction = towards_point(point[d], centroid[d], product, curvature);
+      out[i * width + d] = checked(task, d ? distance * direction / norm : fmax(direction, LORENTZ_TINY));
+    }
+    global real *own = measures + i * LOGMAP_MEASURES;
+    own[LOGMAP_PRODUCT] = product, own[LOGMAP_DISTANCE] = distance, own[LOGMAP_NORM] = norm;
+  }
+}
+
+// Item: a pair of a unit and a centroid. Gives that pair's parts of the two gradients, which LogMapAddUp then sums.
+KERNEL LogMapGrad(ELEMENTS, global const real *points, global const real *centroids, global const real *curvatures,
+                  global const real *out BY(width), global const real *out_g BY(width),
+                  global const real *measures BY(3), global real *point_parts BY(width),
+                  global real *centroid_parts BY(width), int count, int width) {
+  EACH_ELEMENT(i) {
+    global const real *point = points + i / count * width, *centroid = centroids + i % count * width;
+    global const real *own = measures + i * LOGMAP_MEASURES, *gradient = out_g + i * width;
+    global real *point_g = point_parts + i * width, *centroid_g = centroid_parts + i * width;
+    const real curvature = curvatures[i % count];
+    const real product = own[LOGMAP_PRODUCT], distance = own[LOGMAP_DISTANCE], norm = own[LOGMAP_NORM];
+
+    // First the gradient of the scaled direction, which point_g holds for now, and those of its two factors.
+    const real by_time = gradient[0] / (centroid[0] == 0 ? LORENTZ_TINY : centroid[0]);
+    real distance_g = 0, norm_g = 0;
+    for (int d = 0; d < width; d++) {
+      const real direction = towards_point(point[d], centroid[d], product, curvature);
+      point_g[d] = d ? gradient[d] + by_time * centroid[d] : ZERO;
+      distance_g += direction / norm * point_g[d];
+      norm_g += distance * direction / (norm * norm) * point_g[d];
+    }
+
+    // Then that of the direction itself, again in point_g, and that of the product.
+    real along_centroid = 0;
+    for (int d = 0; d < width; d++) {
+      const real direction = towards_point(point[d], centroid[d], product, curvature);
+      point_g[d] = lorentz_guard(distance / norm * point_g[d] + direction / norm * norm_g);
+      along_centroid += point_g[d] * centroid[d];
+    }
+    const real cosine = -product * curvature;
+    const real cosine_g = lorentz_guard(1 / sqrt(curvature * (cosine * cosine - 1)) * distance_g);
+    const real product_g = -curvature * cosine_g + along_centroid * curvature;
+
+    for (int d = 0; d < width; d++) {
+      const real direct = d ? by_time * out[i * width + d] : out[i * width] / centroid[0] * gradient[0];
+      centroid_g[d] = lorentz_guard(direct) + product * curvature * point_g[d] + lorentz_sign(d) * product_g * point[d];
+      point_g[d] += lorentz_sign(d) * product_g * centroid[d];
+    }
+  }
+}
+
+// Item: a sum. `parts` consists of blocks of rows x width, and each block gives the sum of its rows.
+KERNEL LogMapAddUp(ELEMENTS, global const real *parts, global real *sums BY(1), int rows, int width) {
+  EACH_ELEMENT(i) {
+    global const real *column = parts + i / width * rows * width + i % width;
+    real sum = 0;
+    SUM_OVER(sum, row, 0, rows, 1, column[row * width]);
+    sums[i] = checked(task, sum);
+  }
+}
+
 // =====================================================================================================================
 // FAMILY sequence
 // =====================================================================================================================
