@@ -2560,15 +2560,15 @@ KERNEL FeatureSmoothingGradient(ELEMENTS, global real *in_g, global const real *
 // ---------------------------------------------------------------------------------------------------------------------
 // Diffusion
 
-// Item: a neuron. Follows BatchFeedForward, and replaces its output. `alpha` is the signal's share of the variance.
+// Item: a neuron. Follows BatchFeedForward, and replaces its output. `share` is the noise's share of the variance.
 KERNEL BatchAddNoise(ELEMENTS, global const real *in BY(1), global const real *options BY(stride),
-                     global const real *noise BY(1), global const real *alpha, global real *out BY(1),
+                     global const real *noise BY(1), global const real *share, global real *out BY(1),
                      global const int *count, int stride, int activation) {
   const real batch = count[0] - 1;
   if (batch > 1) EACH_ELEMENT(i) {
     global const real *own = options + i * stride;
     const real normalised = own[VARIANCE] > 0 ? (in[i] - own[MEAN]) / sqrt(own[VARIANCE]) : ZERO;
-    const real noisy = sqrt(alpha[0]) * normalised + sqrt(1 - alpha[0]) * noise[i] * sign_of(normalised);
+    const real noisy = sqrt(1 - share[0]) * normalised + sqrt(share[0]) * noise[i] * sign_of(normalised);
     out[i] = activate(checked(task, own[GAMMA] * noisy + own[BETA]), activation);
   }
 }

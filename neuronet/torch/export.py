@@ -104,9 +104,11 @@ def _trace(module: nn.Module, row: dict[str, np.ndarray], outputs: int) -> Any:
         )
     model = onnx.load_from_string(stream.getvalue())
     nodes = [part for node in model.graph.node for part in (_scan(node) if _is_carry(node) else [node])]
-    for field in ("node", "output", "value_info"):
+    for field in ("node", "input", "output", "value_info"):
         model.graph.ClearField(field)
     model.graph.node.extend(nodes)
+    for name, values in row.items():  # the exporter drops an input on which the outputs do not depend
+        model.graph.input.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, values.shape))
     model.graph.output.append(helper.make_tensor_value_info("y", onnx.TensorProto.FLOAT, [1, outputs]))
     model.ClearField("opset_import")
     model.opset_import.append(helper.make_opsetid("", OPSET))

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from neuronet.layers.base.vae import CVAE
 from neuronet.network.net import CNet
 from neuronet.network.weights import neurons
 from neuronet.training import library
@@ -57,7 +56,7 @@ def as_tested(net: CNet, seed: int | None = 0, mean_only: bool = False) -> CNet:
     copy = net._copy(seed)
     copy.TrainMode(False)
     for layer in neurons(copy):
-        if isinstance(layer, CVAE):
+        if hasattr(layer, "mean_only"):
             layer.mean_only = mean_only
     return copy
 

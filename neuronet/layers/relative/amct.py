@@ -42,7 +42,7 @@ class CNeuronPropertyAwareAttention(CNeuronRMAT):
         inner_only=("2024-11",),
     )
 
-    def Init(  # type: ignore[override]
+    def Init(
         self,
         numOutputs: int,
         window: int,

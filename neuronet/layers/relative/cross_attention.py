@@ -43,7 +43,7 @@ class CNeuronRelativeCrossAttention(CNeuronRelativeSelfAttention):
         },
     )
 
-    def Init(  # type: ignore[override]
+    def Init(
         self,
         numOutputs: int,
         window: int,

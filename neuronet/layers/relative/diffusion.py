@@ -23,27 +23,36 @@ MOST_NESTED = MAX_DEPTH - 3
 
 
 class CNeuronBatchNormWithNoise(CNeuronBatchNormOCL):
-    """While training, it adds noise that pushes each normalised value away from zero."""
+    """While training, it adds noise that pushes each normalised value away from zero.
+
+    With `mean_only` set, which is not saved, it adds none.
+    """
 
     DECLARATION = Declaration(
         Type.defNeuronBatchNormWithNoise, since="2024-11", takes_activation=True, inner_only=("2024-11",)
     )
 
+    mean_only = False
+
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         super().feedForward(prev)
         if self._idle() or not self.bTrain:
             return
-        noise, alpha = self._scratch("noise", self.Neurons()), self._scratch("alpha", 1)
+        noise, share = self._scratch("noise", self.Neurons()), self._scratch("share", 1)
         self._draw(noise, self.draw_noise_sizes)
-        self._draw(alpha, self.draw_signal_share)
-        buffers = (prev.getOutput(), self.BatchOptions, noise, alpha, self.Output, self.iBatchCount)
+        self._draw(share, self.draw_noise_share)
+        buffers = (prev.getOutput(), self.BatchOptions, noise, share, self.Output, self.iBatchCount)
         self._run("BatchAddNoise", self.Neurons(), 2 * ELEMENT, *buffers, self.stride, self.activation)
 
     def draw_noise_sizes(self) -> np.ndarray:
-        return np.abs(self.OpenCL.random.normal(self.Neurons()))
+        return np.zeros(self.Neurons()) if self.mean_only else np.abs(self.OpenCL.random.normal(self.Neurons()))
 
-    def draw_signal_share(self) -> np.ndarray:
-        return 1 - self.OpenCL.random.MathRand(1) / RAND_MAX * MOST_NOISE
+    def draw_noise_share(self) -> np.ndarray:
+        """The original draws the signal's share, and rounds that to float32."""
+        if self.mean_only:
+            return np.zeros(1)
+        signal_share = 1 - self.OpenCL.random.MathRand(1) / RAND_MAX * MOST_NOISE
+        return 1 - signal_share.astype(np.float32)
 
 
 def _saved_depth(saved: Find) -> int:

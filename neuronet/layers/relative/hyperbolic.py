@@ -172,7 +172,7 @@ class CNeuronHypDiff(CNeuronRMAT):
         },
     )
 
-    def Init(  # type: ignore[override]
+    def Init(
         self,
         numOutputs: int,
         window: int,

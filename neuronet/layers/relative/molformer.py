@@ -132,7 +132,7 @@ class CNeuronMolformer(CNeuronRMAT):
         },
     )
 
-    def Init(  # type: ignore[override]
+    def Init(
         self,
         numOutputs: int,
         window: int,

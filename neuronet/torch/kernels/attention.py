@@ -80,9 +80,10 @@ def MHRelativeAttentionOut(
     heads: int,
     width: int,
 ) -> None:
-    queries, keys, values, key_bias, value_bias, content_bias, position_bias = (
-        buffer.read(units, heads, width).transpose(1, 2) for buffer in (q, k, v, bk, bv, content, position)
+    queries, content_bias, position_bias = (
+        buffer.read(task.items // heads, heads, width).transpose(1, 2) for buffer in (q, content, position)
     )
+    keys, values, key_bias, value_bias = (buffer.read(units, heads, width).transpose(1, 2) for buffer in (k, v, bk, bv))
     products = (queries + content_bias) @ keys.transpose(2, 3) + (queries + position_bias) @ key_bias.transpose(2, 3)
     products = products + (keys * key_bias).sum(3)[:, :, None]
     out.write(((products / math.sqrt(width)).softmax(3) @ (values + value_bias)).transpose(1, 2))

@@ -14,7 +14,7 @@ def MHAttentionScore(
 ) -> None:
     exponents = (_products(qkv, units, heads, width) / math.sqrt(width)).clamp(-limit, limit)
     unit = task.arange(units)
-    hidden = (unit > unit[:, None]) & bool(mask)
+    hidden = unit > unit[:, None] if mask else torch.zeros_like(unit, dtype=torch.bool).expand(units, units)
     scores.write(_shared_out(task, exponents, hidden).transpose(1, 2))
 
 

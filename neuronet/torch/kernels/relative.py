@@ -27,16 +27,16 @@ def BatchAddNoise(
     in_: Buffer,
     options: BatchOptions,
     noise: Buffer,
-    alpha: Buffer,
+    noise_share: Buffer,
     out: Buffer,
     count: Buffer,
     stride: int,
     activation: int,
 ) -> None:
-    variance, share = options.variance.read(), alpha.read()
+    variance, share = options.variance.read(), noise_share.read()
     apart = in_.read(task.items) - options.mean.read()
     normalised = torch.where(variance > 0, apart * inverse_deviation(variance), 0.0)
-    noisy = share.sqrt() * normalised + (1 - share).sqrt() * noise.read() * normalised.sign()
+    noisy = (1 - share).sqrt() * normalised + share.sqrt() * noise.read() * normalised.sign()
     out.write(activate(options.gamma.common() * noisy + options.beta.common(), activation))
 
 
@@ -44,8 +44,8 @@ def draw_noise_sizes(layer: CNeuronBatchNormWithNoise, shape: tuple[int, int], l
     return torch.randn(shape, dtype=like.dtype, device=like.device).abs()
 
 
-def draw_signal_share(layer: CNeuronBatchNormWithNoise, shape: tuple[int, int], like: Tensor) -> Tensor:
-    return 1 - MOST_NOISE * torch.rand(shape, dtype=like.dtype, device=like.device)
+def draw_noise_share(layer: CNeuronBatchNormWithNoise, shape: tuple[int, int], like: Tensor) -> Tensor:
+    return MOST_NOISE * torch.rand(shape, dtype=like.dtype, device=like.device)
 
 
 def HyperProjection(task: Task, in_: Buffer, out: Buffer, units: int, width: int) -> None:
@@ -82,6 +82,7 @@ def _lorentz_product(a: Tensor, b: Tensor) -> Tensor:
 
 def _distance(product: Tensor, curvature: Tensor) -> Tensor:
     """Zero where the curvature is negative. That choice comes before the root, whose gradient would be NaN."""
-    angle = (-product * curvature).clamp(min=1 + LEAST_EXCESS).acosh()
+    excess = (-product * curvature - 1).clamp(min=LEAST_EXCESS)
+    angle = (excess + (excess * (excess + 2)).sqrt()).log1p()  # acosh(1 + excess), which torch cannot export
     distance = (angle * angle / curvature.clamp(min=1e-12)).clamp(max=50).sqrt()
     return torch.where(curvature >= 0, distance, 0.0)
