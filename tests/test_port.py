@@ -49,7 +49,7 @@ def numbers(line):
 
 
 def test_the_gradient_crosses_between_networks_of_one_context(run):
-    run(f"""{TWO_NETWORKS} actor.SetOpenCL(encoder.GetOpenCL());
+    run(f"""{TWO_NETWORKS} COpenCL *context = encoder.GetOpenCL(); actor.SetOpenCL(context);
         encoder.feedForward(Values(1, 2), 1, false);
         actor.feedForward(Values(3, 4), 1, false, GetPointer(encoder), -1);
         actor.backProp(Values(0.5, -0.5), GetPointer(encoder));

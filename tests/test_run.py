@@ -125,10 +125,11 @@ def test_a_release_runs_on_the_port_with_its_own_constants(neuronet, tmp_path, u
     [
         ("Layer(1).type = defNeuronHypDiffSAM;", "not ported: defNeuronHypDiffSAM"),
         ("CNet net; net.GetOpenCL().Execute();", "needs more of the library"),
+        ("CConnection *mine = NULL;", "needs more of the library"),
     ],
 )
 def test_what_the_port_lacks_goes_to_the_library(body, reason, tmp_path, unedited, monkeypatch):
-    write_copy(tmp_path, more="class COpenCLMy { void Execute(); };")
+    write_copy(tmp_path, more="class COpenCLMy { void Execute(); }; class CConnection {};")
     translate = engines.Plan.translate
     blank = translate(engines.Plan(plain(tmp_path / "blank", ""), engines.Engine(), engines.Options()))
     monkeypatch.setattr(engines.Plan, "translate", lambda plan: translate(plan) if plan.engine.release else blank)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
 
 PORT, LIBRARY = ENGINES = ("port", "library")
 LIBRARY_FILE = "NeuroNet.mqh"
+CLASS = re.compile(r"\bclass\s+(\w+)")
 NEEDS_A_BROKER = "needs a broker"  # as the runtime's headers say it
 NEEDS_THE_LIBRARY = "the program needs more of the library than the port has"
 
@@ -148,16 +150,20 @@ class _Chooser:
 
     def second_choice(self, plan: Plan, error: CompileError) -> Plan:
         """The library, for a program that uses a part of it which our header lacks. Any other error stands."""
-        if plan.engine.name != PORT or not self._declares_a_name_in(error.message):
+        if plan.engine.name != PORT or not self._concerns_the_library(error):
             raise error
         if self._settings.engine:
             raise InputError(f"{error}\nThat part of your library is not in the port; use --engine library.")
         return self.library(f"{NEEDS_THE_LIBRARY} ({error})")
 
-    def _declares_a_name_in(self, message: str) -> bool:
-        """Whether a message quotes a name that the user's own library may know better than our header."""
-        quoted = re.findall(r"\w+", " ".join(re.findall(r"'(.*?)'", message)))
-        return NEEDS_A_BROKER not in message and any(self._declares(name) for name in quoted)
+    def _concerns_the_library(self, error: CompileError) -> bool:
+        """Whether the error quotes a name of the user's library, or stands on a line with a class that we lack."""
+        if NEEDS_A_BROKER in error.message:
+            return False
+        quoted = re.findall(r"\w+", " ".join(re.findall(r"'(.*?)'", error.message)))
+        line = [token.text for token in self._source.tokens if (token.file, token.line) == (error.file, error.line)]
+        lacking = set(CLASS.findall(self._library_text)) - set(CLASS.findall(header_for(self._release())))
+        return any(map(self._declares, quoted)) or not lacking.isdisjoint(line)
 
     def _port(self, reason: str) -> Plan:
         engine = Engine(PORT, self._release().name, self._constants, self._copy)
@@ -186,8 +192,11 @@ class _Chooser:
         return sorted(name for name in assigned - {"defNeuron"} if class_of(codes[name]) is None)
 
     def _declares(self, name: str) -> bool:
-        word = re.compile(rf"\b{re.escape(name)}\b")
-        return self._copy is not None and any(word.search(read_text(source)) for source in self._copy.sources)
+        return bool(re.search(rf"\b{re.escape(name)}\b", self._library_text))
+
+    @cached_property
+    def _library_text(self) -> str:
+        return "\n".join(read_text(source) for source in self._copy.sources) if self._copy else ""
 
 
 def _plain_options(settings: Settings) -> Options:

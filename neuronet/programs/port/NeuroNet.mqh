@@ -29,11 +29,14 @@ Exponent pow(Base base, Exponent exponent)
 
 #pragma python "neuronet.programs.port.buffers"
 
-class COpenCLMy : public CObject
+class COpenCL : public CObject
   {
 public:
-                     COpenCLMy();
    void              Shutdown();
+  };
+
+class COpenCLMy : public COpenCL
+  {
   };
 
 class CBufferFloat : public CArrayFloat
@@ -46,7 +49,7 @@ public:
    virtual bool      BufferRead();
    virtual bool      BufferWrite();
    virtual int       GetIndex() const;
-   COpenCLMy        *GetOpenCL() const;
+   COpenCL          *GetOpenCL() const;
    int               GetData(vector<float> &values);
    int               GetData(float &values[]);
    int               GetData(CArrayFloat *values);

@@ -17,11 +17,15 @@ NO_INDEX = -1
 _indices = count()
 
 
-class COpenCLMy(CObject):
+class COpenCL(CObject):
     """Stands for an OpenCL context. All that matters is whether two networks have the same one."""
 
     def Shutdown(self) -> None:
         """There is nothing to free, because each network owns its own device memory."""
+
+
+class COpenCLMy(COpenCL):
+    pass
 
 
 class CBufferFloat(CArrayFloat):
