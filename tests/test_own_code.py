@@ -64,6 +64,16 @@ def test_other_arithmetic_is_noticed(neuronet, model, tmp_path):
     assert "library-differs" in findings and shown.endswith("loads it and saves the same bytes")
 
 
+def test_a_stray_write_in_one_model_is_not_blamed_on_the_next(neuronet, tmp_path):
+    create(dense(4), dense(6), dense(2), path=tmp_path / "a.nnw")
+    create(dense(4), dense(5), dense(2), path=tmp_path / "b.nnw")
+    start = "float sum = row[inputs];"
+    library = edited_library(tmp_path, "NeuroNet.cl", start, f"{start} if(inputs == 6) out[-1] = 1;")
+    first, second = json.loads(neuronet("check", ".", "--library", library, "--json", status=1).out)["files"]
+    assert "library-fails" in [finding["code"] for finding in first["findings"]]
+    assert second["own_code"].endswith("forward passes")
+
+
 def test_a_library_that_cannot_run_is_only_read(neuronet, model, tmp_path):
     library = edited_library(tmp_path, "NeuroNet.mqh", "class CArrayLayer", "class class")
     done = neuronet("check", model, "--library", library)

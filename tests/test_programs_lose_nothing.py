@@ -50,7 +50,14 @@ def test_a_missing_model_does_not_cost_its_sibling(missing, study, refused, tmp_
     (tmp_path / missing).unlink()
     before = snapshot(tmp_path)
     assert f"{tmp_path / missing} did not load, so the expert would replace" in refused(*study)
-    assert before.items() <= snapshot(tmp_path).items()
+    assert snapshot(tmp_path) == before
+
+
+def test_a_random_model_is_refused_at_the_latest_when_it_is_saved(study, refused, tmp_path):
+    (tmp_path / "ForecastAct.nnw").unlink()
+    before = snapshot(tmp_path)
+    assert "would replace" in refused(*study, "--input=Iterations=0")
+    assert snapshot(tmp_path) == before
 
 
 def test_max_weight_cuts_a_trained_model_only_on_request(study, neuronet, refused, tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from neuronet.errors import DeviceError, FormatError, NeuroNetError, warn
+from neuronet.format.codes import Type
 from neuronet.format.outputs import HEADER_BYTES
 from neuronet.inspection import trial
 from neuronet.inspection.findings import Finding
@@ -43,19 +44,23 @@ class OwnCode:
         except (NotRunnable, DeviceError) as error:
             return self._give_up(error)
         except (FormatError, LibraryError) as error:
+            if isinstance(error, LibraryError):
+                theirs.end_process()
             problem = str(error).removeprefix(f"{path}: ")
             advice = "use the library that made the model, or restore a copy; an expert overwrites what it cannot load"
             return [Finding("error", "library-load", problem, advice)], None
 
         findings, shown = [], ["loads it"]
         for step, success in (
-            (self._save_again(theirs, path), "saves the same bytes"),
+            (self._save_again(theirs, ours, path), "saves the same bytes"),
             (self._compare_passes(theirs, ours), f"gives our outputs in {PASSES} forward passes" if ours else None),
         ):
             found = _collect(step)
             findings += found
             if success and not found:
                 shown.append(success)
+        if any(finding.code == "library-fails" for finding in findings):
+            theirs.end_process()
         return findings, f"your library's own code {_listed(shown)}"
 
     def _give_up(self, error: NeuroNetError) -> tuple[list[Finding], None]:
@@ -64,15 +69,14 @@ class OwnCode:
         return [], None
 
     @staticmethod
-    def _save_again(theirs: LibraryNet, path: Path) -> Iterator[Finding]:
-        """The header is left out, because the library passes its numbers through float variables."""
+    def _save_again(theirs: LibraryNet, ours: CNet | None, path: Path) -> Iterator[Finding]:
         saved, stored = np.frombuffer(theirs.to_bytes(), np.uint8), np.fromfile(path, np.uint8)
         advice = "compare your library's Save and Load for this model's classes with those that made the file"
         if saved.size != stored.size:
             message = f"your library loads it, but saves {saved.size} bytes where the file has {stored.size}"
             yield Finding("error", "library-save", message, advice)
-        elif (unlike := np.flatnonzero(saved[HEADER_BYTES:] != stored[HEADER_BYTES:])).size:
-            place = f"the first at offset {unlike[0] + HEADER_BYTES}"
+        elif (unlike := np.flatnonzero((saved != stored) & _kept_by_load(ours, stored.size))).size:
+            place = f"the first at offset {unlike[0]}"
             message = f"your library loads it, but saves {unlike.size} of its bytes differently, {place}"
             yield Finding("warning", "library-save", message, advice)
 
@@ -94,6 +98,18 @@ class OwnCode:
                 advice = "mend what else is reported here; if you changed a layer, train with --engine library"
                 yield Finding("warning", "library-differs", message, advice)
                 return
+
+
+def _kept_by_load(ours: CNet | None, size: int) -> np.ndarray:
+    """Which bytes a sound Load keeps. The header passes through float variables, and RevIN's buffers start afresh."""
+    kept = np.ones(size, bool)
+    kept[:HEADER_BYTES] = False
+    layers = ours.layers if ours else []
+    starts = [layer._offsets["activation"] for layer in layers]
+    for layer, start, end in zip(layers, starts, [*starts[1:], size], strict=False):
+        if layer.TYPE == Type.defNeuronRevInDenormOCL and not layer.has_weights:
+            kept[start:end] = False
+    return kept
 
 
 def _collect(step: Iterator[Finding]) -> list[Finding]:

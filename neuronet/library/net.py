@@ -184,6 +184,11 @@ class LibraryNet:
         with suppress(LibraryError):
             self._process.child.call(self._number, "close")
 
+    def end_process(self) -> None:
+        """End the child, with all its networks. One in which a kernel has gone astray refuses every later save."""
+        self.layers = []
+        self._process.child.close()
+
     def _layers(self) -> list[LayerInfo]:
         if not self.layers:
             raise InputError("the network has no layers yet; call Create or Load first")

@@ -44,6 +44,8 @@ class Protection(FileGuard):
         self.last_opened: Path | None = None
         self.missing: list[Path] = []  # the files that the program tried to read and did not find
         self.saved: list[Path] = []  # the models and trajectories that it has written
+        self.model_endings: set[str] = set()  # the program's strings that end a model's name, such as Act.nnw
+        self._opened: set[Path] = set()
         self._networks: WeakKeyDictionary[object, _Network] = WeakKeyDictionary()
         self._unloaded: list[Path] = []  # the models that failed to load
         self._writers: dict[Path, Callable[[Path], None]] = {}
@@ -82,8 +84,9 @@ class Protection(FileGuard):
         if state is None or state.guard is None:
             return
         guard, state.guard = state.guard, None
-        if state.dropped:
-            self._refuse_random_model(state.dropped)
+        if state.file is None:
+            for path in filter(None, [state.dropped, *self._skipped_models()]):
+                self._refuse_random_model(path)
         guard()
         if state.file:
             self._own(state.file, is_model=True)
@@ -118,6 +121,7 @@ class Protection(FileGuard):
 
     def on_open(self, path: Path, flags: int) -> None:
         self.last_opened = path
+        self._opened.add(path)
         if flags & FILE_WRITE:
             self._before_writing(path)
         elif not path.exists() and path not in self.missing:
@@ -150,6 +154,21 @@ class Protection(FileGuard):
             self._own(path, is_model=True)
         elif path.suffix.lower() in (MODEL_SUFFIX, TRAJECTORIES_SUFFIX):
             self._own(path, is_model=path.suffix.lower() == MODEL_SUFFIX)
+
+    def _skipped_models(self) -> list[Path]:
+        """The models of the same set as a missing one that the program names, but has not tried to load.
+
+        In `if(!Actor.Load(...) || !Critic.Load(...))` a missing actor keeps the critic from being loaded at all.
+        Its file would only be refused when the program ends, so this finds it before the training is wasted.
+        """
+        sets = {
+            (path.parent, path.name.removesuffix(ending))
+            for path in self._unloaded
+            for ending in self.model_endings
+            if path.name.endswith(ending)
+        }
+        named = {folder / f"{prefix}{ending}" for folder, prefix in sets for ending in self.model_endings}
+        return sorted(named - self._opened)
 
     def _refuse_random_model(self, path: Path) -> None:
         """When one model of a set fails to load, an expert creates all of them afresh."""

@@ -1,6 +1,7 @@
 """One run of a program: its folders, prices and engine, under the protection of its files."""
 
 import math
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
@@ -12,6 +13,7 @@ import numpy as np
 
 from neuronet import mql5
 from neuronet.errors import InputError, NonFiniteError, warn
+from neuronet.format.text import read_text
 from neuronet.library import engine as library_engine
 from neuronet.mql5 import runtime
 from neuronet.programs.console import Console
@@ -21,6 +23,8 @@ from neuronet.programs.protection import Protection
 from neuronet.programs.settings import Settings, file_folders, market_of
 from neuronet.programs.watch import Watch
 from neuronet.stopping import Stop
+
+MODEL_ENDING = re.compile(r'"(\w+\.nnw)"')
 
 
 class Session:
@@ -67,6 +71,9 @@ class Session:
             Watch(self.protection, (self.engine.constants | self._given).get("MAX_WEIGHT")).install(
                 self.program.namespace
             )
+        is_script = not isinstance(self.program, mql5.Program)
+        python = read_text(self.source) if is_script else self.program.translation.python
+        self.protection.model_endings = set(MODEL_ENDING.findall(python))
         self._refuse_unknown_inputs()
 
     @contextmanager
