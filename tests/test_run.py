@@ -207,6 +207,18 @@ def test_new_names_models_by_their_parameters_where_no_expert_does(neuronet, ref
     assert not (tmp_path / "x").exists()
 
 
+def test_new_follows_a_list_whose_name_the_expert_uses_twice(neuronet, tmp_path):
+    study = copy_expert(tmp_path)
+    source = study.with_name("Trajectory.mqh")
+    goal = "bool CreateGoalDescriptions(CArrayObj *goal) { for(int i = 3; i; i--) Describe(goal, defNeuron, i, None);"
+    source.write_text(f"{source.read_text()}{goal} return true; }}")
+    more = 'Goal.Load(FileName + "Aim.nnw"); CreateGoalDescriptions(encoder); Goal.Create(encoder);'
+    study.write_text(study.read_text() + more)
+    neuronet("new", source, "-o", ".", *PORT)
+    sizes = {name: len(load(name, "2024-05").layers) for name in snapshot(tmp_path)}
+    assert sizes == {"ForecastEnc.nnw": 2, "ForecastAct.nnw": 2, "ForecastAim.nnw": 3}
+
+
 def test_new_with_the_users_own_library(tmp_path):
     study = copy_expert(tmp_path, with_library=True)
     in_a_process(command("new", study.with_name("Trajectory.mqh"), "-o", "."), tmp_path)

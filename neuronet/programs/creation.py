@@ -15,7 +15,10 @@ from neuronet.programs.port.net import CNet as PortNet
 from neuronet.programs.session import Session
 from neuronet.programs.settings import Settings
 
-DESCRIBER = re.compile(r"\bbool (Create\w*Description\w*) \( CArrayObj\b")
+# These match tokens with one space between them.
+NAME = r"\bCreate\w*Description\w*"
+DESCRIBER = re.compile(rf"\bbool ({NAME}) \( CArrayObj\b")
+DESCRIBING_CALL = re.compile(rf"({NAME}) \( ([\w ,]+) \)(.*?)(?={NAME}|$)", re.DOTALL)
 USUAL_ENDINGS = {"encoder": "Enc", "actor": "Act", "critic": "Crt"}
 
 
@@ -88,9 +91,11 @@ def _endings(experts: list[str], function: str, position: int) -> list[str]:
     """Follow a description from the call that fills it, to the networks created from it, to the files they load."""
     endings: list[str] = []
     for text in experts:
-        for call in re.findall(rf"\b{function} \( ([\w ,]+) \)", text):
-            for argument in call.replace(" ", "").split(",")[position : position + 1]:
-                for net in re.findall(rf"(\w+) \. Create \( {argument} \)", text):
+        # Experts reuse the names of their lists, so a call's lists are followed only as far as the next such call.
+        for name, arguments, following in DESCRIBING_CALL.findall(text):
+            lists = arguments.replace(" ", "").split(",")
+            if name == function and position < len(lists):
+                for net in re.findall(rf"(\w+) \. Create \( {lists[position]} \)", following):
                     endings += re.findall(rf'\b{net} \. Load \( FileName \+ "([^"\\]*\.nnw)"', text)
     return endings
 
