@@ -2495,6 +2495,186 @@ KERNEL PLRGradient(ELEMENTS, global const real *out, global const real *out_g, g
 // FAMILY policy
 // =====================================================================================================================
 
+// ---------------------------------------------------------------------------------------------------------------------
+// FQF. Each action has `count` quantiles, and `shares` gives their probabilities.
+
+#define FQF_PI REAL(3.14159265358979323846)
+
+// The sum of the shares before number i.
+INLINE real shares_before(global const real *shares, int i) {
+  real sum = 0;
+  SUM_OVER(sum, earlier, 0, i, 1, shares[earlier]);
+  return sum;
+}
+
+// Item: a quantile. `middles` keeps the middle of its stretch of probability.
+KERNEL FQF_Cosine(ELEMENTS, global const real *shares, global real *middles BY(1), global real *out BY(1), int count) {
+  EACH_ELEMENT(at) {
+    const int i = at % count;
+    middles[at] = shares_before(shares + at - i, i) + shares[at] / 2;
+    out[at] = cos(i * FQF_PI * middles[at]);
+  }
+}
+
+// Item: an action.
+KERNEL FQF_Output(ELEMENTS, global const real *quantiles, global const real *shares, global real *out BY(1),
+                  int count) {
+  EACH_ELEMENT(action) {
+    real sum = 0;
+    SUM_OVER(sum, i, action * count, (action + 1) * count, 1, quantiles[i] * shares[i]);
+    out[action] = checked(task, sum);
+  }
+}
+
+// Item: a quantile.
+KERNEL FQF_OutputGradient(ELEMENTS, global const real *quantiles BY(1), global const real *shares BY(1),
+                          global const real *out_g, global real *quantiles_g BY(1), global real *shares_g BY(1),
+                          int count) {
+  EACH_ELEMENT(i) quantiles_g[i] = out_g[i / count] * shares[i], shares_g[i] = out_g[i / count] * quantiles[i];
+}
+
+// Item: an action. It adds to `shares_g`. `pulls` is scratch, for what each quantile hands to all before it.
+KERNEL FQF_CosineGradient(ROWS, global const real *shares BY(count), global const real *middles BY(count),
+                          global const real *out_g BY(count), global real *pulls BY(count),
+                          global real *shares_g BY(count), int count) {
+  EACH_ROW(action) {
+    const int start = action * count;
+    EACH(i, count) {
+      const real middle = middles[start + i], own = -FQF_PI * i * sin(FQF_PI * i * middle) * out_g[start + i];
+      pulls[start + i] = middle > 0 ? own * shares[start + i] / middle : ZERO;
+      shares_g[start + i] += own;
+    }
+    SYNC;
+    EACH(i, count) {
+      real sum = 0;
+      SUM_OVER(sum, later, i + 1, count, 1, pulls[start + later]);
+      shares_g[start + i] = checked(task, shares_g[start + i] + sum);
+    }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Soft actor-critic. Item: an action.
+
+// The activated quantiles on either side of a value. Where there is none, the number is -1.
+typedef struct {
+  int below, above;
+  real low, high;
+} Bracket;
+
+INLINE Bracket bracket_of(real value, global const real *quantiles, int count) {
+  Bracket found = {-1, -1, REAL(-1e37), REAL(1e37)};
+  for (int i = 0; i < count; i++) {
+    const real quantile = quantiles[i];
+    if (quantile <= value && quantile > found.low) found.below = i, found.low = quantile;
+    if (quantile > value && quantile < found.high) found.above = i, found.high = quantile;
+  }
+  return found;
+}
+
+// Draws a quantile by its probability. `activated` keeps all quantiles as they would have come out, so that the other
+// kernels find the drawn one again, bit for bit.
+KERNEL SAC_AlphaLogProbs(ROWS, global const real *quantiles, global const real *shares, global const real *alphas,
+                         global const real *random, global real *activated, global real *out, global real *log_probs,
+                         int count, int activation) {
+  EACH_ROW(action) {
+    const int start = action * count;
+    EACH_OF(i, start, start + count) activated[i] = activate(quantiles[i], activation);
+    SYNC;
+    if (LANE == 0) {
+      int drawn = start;
+      for (real sum = shares[drawn]; sum < random[action] && drawn < start + count - 1;) sum += shares[++drawn];
+      out[action] = checked(task, activated[drawn]);
+      log_probs[action] = -alphas[action] * log(shares[drawn]);
+    }
+  }
+}
+
+// A value's probability lies between those of the quantiles around it. `values` and `log_probs` may be one buffer.
+KERNEL SAC_CalcLogProbs(ELEMENTS, global const real *values, global const real *activated, global const real *shares,
+                        global const real *alphas, global real *log_probs, int count) {
+  EACH_ELEMENT(action) {
+    const int start = action * count;
+    const Bracket around = bracket_of(values[action], activated + start, count);
+    const real way = fabs(values[action] - around.low) / fabs(around.high - around.low);
+    const real below = around.below < 0 ? ZERO : shares[start + around.below];
+    const real above = around.above < 0 ? ZERO : shares[start + around.above];
+    log_probs[action] = -alphas[action] * log(within((1 - way) * below + way * above, REAL(1e-3), ONE));
+  }
+}
+
+// Only the quantiles on either side of the output get a gradient.
+KERNEL SAC_OutputGradient(ROWS, global const real *activated, global const real *shares, global const real *out,
+                          global const real *out_g, global real *quantiles_g, global real *shares_g, int count) {
+  EACH_ROW(action) {
+    const int start = action * count;
+    const Bracket around = bracket_of(out[action], activated + start, count);
+    EACH(i, count) {
+      const real gradient = i == around.below || i == around.above ? checked(task, out_g[action]) : ZERO;
+      quantiles_g[start + i] = gradient * shares[start + i];
+      shares_g[start + i] = gradient * activated[start + i];
+    }
+  }
+}
+
+KERNEL SAC_AlphaGradients(ELEMENTS, global const real *alphas, global const real *critic_g,
+                          global const real *log_probs, global real *alphas_g, int activation) {
+  EACH_ELEMENT(i) alphas_g[i] = deactivate(task, -critic_g[i] * log_probs[i], alphas[i], activation, DENSE_SLOPE);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Ensembles. `weights` is models x outputs x (inputs + 1). chosen[0] is the number of the one model that learns.
+
+#define MODEL_ROWS 16     // of weights in one item
+#define MODEL_COLUMNS 32  // likewise
+
+// Item: MODEL_ROWS of a model's outputs.
+KERNEL FeedForwardMultiModels(ROWS, global const real *weights, global const real *in, global real *out, int inputs,
+                              int outputs, int activation) {
+  const int blocks = (outputs + MODEL_ROWS - 1) / MODEL_ROWS;
+  EACH_ROW(item) {
+    const int model = item / blocks, skipped = item % blocks * MODEL_ROWS;
+    const int top = model * outputs + skipped, rows = min(MODEL_ROWS, outputs - skipped);
+    row_dots(task.shared, out + top, weights + top * (inputs + 1), inputs + 1, in + model * inputs, rows, inputs, 1);
+    EACH_OF(i, top, top + rows) out[i] = activate(checked(task, out[i]), activation);
+  }
+}
+
+// Item: MODEL_COLUMNS of a model's inputs.
+KERNEL CalcHiddenGradientMultiModels(ROWS, global const real *weights, global const real *out_g, global const real *in,
+                                     global real *in_g, global const real *chosen, int inputs, int outputs,
+                                     int activation) {
+  const int blocks = (inputs + MODEL_COLUMNS - 1) / MODEL_COLUMNS;
+  EACH_ROW(item) {
+    const int model = item / blocks, left = item % blocks * MODEL_COLUMNS;
+    const int start = model * inputs + left, columns = min(MODEL_COLUMNS, inputs - left), learns = model == chosen[0];
+    column_dots(task.shared, in_g + start, weights + model * outputs * (inputs + 1) + left, inputs + 1,
+                out_g + model * outputs, 1, learns ? outputs : 0, columns, 0);
+    if (learns) EACH_OF(i, start, start + columns) in_g[i] = deactivate(task, in_g[i], in[i], activation, DENSE_SLOPE);
+  }
+}
+
+// Item: a weight of the chosen model. The original looks for model m's gradients m places too far on.
+KERNEL UpdateWeightsAdamMultiModels(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                                    global real *first, global real *second, global const real *rate,
+                                    global const real *chosen, int inputs, int outputs) {
+  const int model = chosen[0];
+  EACH_ELEMENT(i) {
+    const int row = i / (inputs + 1), column = i % (inputs + 1);
+    const real gradient = out_g[model * (outputs + 1) + row] * (column < inputs ? in[model * inputs + column] : ONE);
+    adam_at(task, weights, first, second, model * outputs * (inputs + 1) + i, gradient, rate[0], 1);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Attention in four heads
+
+// Item: an element.
+KERNEL Sum5Matrix(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global const real *c BY(1),
+                  global const real *d BY(1), global const real *e BY(1), global real *out BY(1), real multiplier) {
+  EACH_ELEMENT(i) out[i] = checked(task, (a[i] + b[i] + c[i] + d[i] + e[i]) * multiplier);
+}
+
 // =====================================================================================================================
 // FAMILY vision
 // =====================================================================================================================

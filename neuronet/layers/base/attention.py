@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
+from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers.base.conv import CNeuronConvOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
@@ -20,6 +21,15 @@ class Recipe(NamedTuple):
     inner_share: float  # of the gradient, inside the attention
     inner_limit: float
     input_share: float  # of the summed gradient that goes to the layer before
+
+
+class Head(NamedTuple):
+    """The members that each head of attention has for itself."""
+
+    querys: CNeuronConvOCL
+    values: CNeuronConvOCL
+    scores: CBufferFloat
+    out: CNeuronBaseOCL
 
 
 WITH_KEYS = Recipe(hidden=2, residual=1, inner_share=0.5, inner_limit=math.inf, input_share=1)
@@ -84,11 +94,7 @@ class CNeuronAttentionOCL(CNeuronBaseOCL):
         self._normalize(prev.getOutput(), self.Neurons())
         for projection in self._projections():
             projection.feedForward(prev)
-        operands = (self.Querys.Output, (self.Keys or prev).getOutput(), self.Values.Output, prev.getOutput())
-        results = (self.Scores, self.AttentionOut.Output)
-        self._run(
-            "AttentionOut", self.iUnits, 2 * self.Neurons(), *operands, *results, self.iUnits, self.iWindow, self.scale
-        )
+        self._attend(self._first_head(), keys=self.Keys or prev, prev=prev)
         self._normalize(self.AttentionOut.Output, self.Neurons())
         self.FF1.feedForward(self.AttentionOut)
         self.FF2.feedForward(self.FF1)
@@ -99,7 +105,7 @@ class CNeuronAttentionOCL(CNeuronBaseOCL):
         self.FF2.calcInputGradients(self.FF1)
         self.FF1.calcInputGradients(self.AttentionOut)
         self._sum(total, self.Gradient, total, self.recipe.residual)
-        self._inside_gradients(keys=self.Keys or prev)
+        self._inside_gradients(self._first_head(), keys=self.Keys or prev)
         *parts, last = (projection.gradient_for(prev) for projection in self._projections())
         for part in parts if self.Keys else [prev.getGradient(), *parts]:
             self._sum(total, part, total)
@@ -128,11 +134,20 @@ class CNeuronAttentionOCL(CNeuronBaseOCL):
     def _projections(self) -> list[CNeuronConvOCL]:
         return [projection for projection in (self.Querys, self.Keys, self.Values) if projection]
 
-    def _inside_gradients(self, keys: CNeuronBaseOCL) -> None:
+    def _first_head(self) -> Head:
+        return Head(self.Querys, self.Values, self.Scores, self.AttentionOut)
+
+    def _attend(self, head: Head, keys: CNeuronBaseOCL, prev: CNeuronBaseOCL) -> None:
+        operands = (head.querys.Output, keys.getOutput(), head.values.Output, prev.getOutput())
+        arguments = (*operands, head.scores, head.out.Output, self.iUnits, self.iWindow, self.scale)
+        self._run("AttentionOut", self.iUnits, 2 * self.Neurons(), *arguments)
+
+    def _inside_gradients(self, head: Head, keys: CNeuronBaseOCL) -> None:
         operands = [
-            buffer for layer in (self.Querys, keys, self.Values) for buffer in (layer.getOutput(), layer.getGradient())
+            buffer for layer in (head.querys, keys, head.values) for buffer in (layer.getOutput(), layer.getGradient())
         ]
-        buffers = (*operands, self.Scores, self.AttentionOut.Gradient, self._scratch("pulls", 2 * self.iUnits**2))
+        pulls = self._scratch((head.scores, "pulls"), 2 * self.iUnits**2)
+        buffers = (*operands, head.scores, head.out.Gradient, pulls)
         factors = (self.scale, self.recipe.inner_share, self.recipe.inner_limit)
         self._run(
             "AttentionInsideGradients", self.iUnits, 5 * self.Neurons(), *buffers, self.iUnits, self.iWindow, *factors

@@ -1,5 +1,6 @@
 """The dense layer, from which all others derive."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import construct as cs
@@ -58,6 +59,7 @@ class CNeuronBaseOCL(Operations):
     PrevOutput: CBufferFloat
     Gradient: CBufferFloat
     Weights: CBufferFloat
+    _described_count: int | None = None
 
     def __init__(self, open_cl: COpenCLMy) -> None:
         super().__init__(open_cl)
@@ -108,6 +110,14 @@ class CNeuronBaseOCL(Operations):
 
     def Clear(self) -> None:
         """Forget what earlier passes have left. Few classes remember anything."""
+
+    @classmethod
+    def from_description(
+        cls, open_cl: COpenCLMy, description: CLayerDescription, numOutputs: int, earlier: Sequence[Any]
+    ) -> Self:
+        layer = super().from_description(open_cl, description, numOutputs, earlier)
+        layer._described_count = description.count
+        return layer
 
     @classmethod
     def incoming_rows(cls, description: CLayerDescription, release: Release) -> int:
@@ -285,6 +295,14 @@ class PassesThrough(CNeuronBaseOCL):
     def link(self, prev: CNeuronBaseOCL) -> None:
         super().link(prev)
         self.PrevLayer = prev
+
+
+def previous_count(earlier: Sequence[CNeuronBaseOCL]) -> int:
+    """What CNet::Create takes for the size of the layer before: its description's count, even if that counts units."""
+    if not earlier:
+        raise InputError("this class needs a layer before it")
+    prev = earlier[-1]
+    return prev.Neurons() if prev._described_count is None else prev._described_count
 
 
 def stand_in(

@@ -10,7 +10,7 @@ from neuronet.device.opencl import COpenCLMy
 from neuronet.errors import InputError
 from neuronet.format.codes import Optimization, Type
 from neuronet.format.fields import MAX_VALUES, FieldError, Record, Within
-from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.base.dense import CNeuronBaseOCL, previous_count
 from neuronet.layers.declaration import Declaration, Find, Size
 from neuronet.layers.description import CLayerDescription
 from neuronet.layers.members import INT, SIZE, Member
@@ -132,9 +132,7 @@ class CNeuronLSTMOCL(CNeuronBaseOCL):
         cls, open_cl: COpenCLMy, description: CLayerDescription, numOutputs: int, earlier: Sequence[CNeuronBaseOCL]
     ) -> Self:
         """CNet::Create takes the previous description's count for the number of inputs. A first pass corrects that."""
-        if not earlier:
-            raise InputError("an LSTM needs a layer before it")
-        return super().from_description(open_cl, description, numOutputs, earlier).SetInputs(earlier[-1].Neurons())
+        return super().from_description(open_cl, description, numOutputs, earlier).SetInputs(previous_count(earlier))
 
     def load_members(self, record: Record) -> None:
         """The weights may be for other inputs than Init expected, and may have a second set appended."""
