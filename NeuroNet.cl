@@ -2491,6 +2491,122 @@ KERNEL PLRGradient(ELEMENTS, global const real *out, global const real *out_g, g
   }
 }
 
+// Least squares. `products` and `squares` add up gradient x input, and input x input, until a step is due.
+
+// One item. Says whether a step is due, and counts the sample.
+KERNEL NextSample(ELEMENTS, global uint *t, global int *due, uint batch) {
+  if (LANE > 0) return;
+  due[0] = t[0] >= batch;
+  t[0] = due[0] ? 0 : t[0] + 1;
+}
+
+// MAX_WEIGHT does not apply.
+INLINE void least_squares_at(const Task task, global real *weights, global real *products, global real *squares, int at,
+                             real product, real square, int due) {
+  product = checked(task, products[at] + product), square += squares[at];
+  if (due) weights[at] = checked(task, weights[at] + task.constants.lr * product / (square + REAL(1e-37)));
+  products[at] = due ? ZERO : product, squares[at] = due ? ZERO : square;
+}
+
+// Item: a weight.
+KERNEL UpdateWeightsLS(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                       global real *products, global real *squares, global const int *due, int inputs) {
+  EACH_ELEMENT(i) {
+    const int row = i / (inputs + 1), column = i - row * (inputs + 1);
+    const real input = column < inputs ? in[column] : ONE;
+    least_squares_at(task, weights, products, squares, i, out_g[row] * input, input * input, due[0]);
+  }
+}
+
+// Over how many of `windows` a filter's column is summed. The original steps by `window` to find the input's end.
+INLINE int windows_reached(int column, int window, int inputs, int windows) {
+  return column < window ? min(windows, (inputs - column + window - 1) / window) : windows;
+}
+
+// Item: a weight.
+KERNEL UpdateWeightsConvLS(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                           global real *products, global real *squares, global const int *due, int inputs, int step,
+                           int window, int filters, int windows) {
+  EACH_ELEMENT(i) {
+    const int filter = i / (window + 1), column = i % (window + 1);
+    const int units = windows_reached(column, window, inputs, windows);
+    real square = column < window ? 0 : units;
+    if (column < window) SUM_OVER(square, unit, 0, units, 1, in[column + unit * step] * in[column + unit * step]);
+    const real product = along_units(out_g + filter, filters, in + column, step, units, column == window);
+    least_squares_at(task, weights, products, squares, i, product, square, due[0]);
+  }
+}
+
+// Adam-mini. One second moment serves a row of weights, or a group of rows.
+
+// Whether a column counts towards the mean square of a row with `inputs` columns and a bias. The original gathers the
+// squares in up to 64 places, and sums those by halving. It leaves out the last halving, and with it about half of the
+// columns. The bias joins in unless it would start a new round of the places.
+INLINE int is_squared(int column, int inputs) {
+  const int places = clamp(inputs, 1, 64);
+  if (column == inputs && inputs % places == 0) return 0;
+  int place = column % places, kept = (places + 1) / 2;
+  do {
+    if (place >= kept) place -= kept;
+    kept = (kept + 1) / 2;
+  } while (kept > 1);
+  return place == 0;
+}
+
+// Item: a row's second moment.
+KERNEL AdamMiniMoments(ELEMENTS, global const real *out_g, global const real *in, global real *second, int inputs) {
+  real sum = 0;
+  EACH(i, inputs + 1) if (is_squared(i, inputs)) sum += i < inputs ? in[i] * in[i] : ONE;
+  const real mean = group_sum(task, sum) / inputs, b2 = task.constants.b2;
+  EACH_ELEMENT(row) second[row] = checked(task, b2 * second[row] + (1 - b2) * (out_g[row] * out_g[row]) * mean);
+}
+
+// Item: a weight. Only a step upwards is taken.
+KERNEL UpdateWeightsAdamMini(ELEMENTS, global real *weights, global const real *out_g, global const real *in,
+                             global real *first, global const real *second, global const real *rate, int inputs) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    const int row = i / (inputs + 1), column = i - row * (inputs + 1);
+    const real weight = weights[i], decay = c.l1 * sign_of(weight) + c.l2 * weight;
+    const real mean = first[i] = c.b1 * first[i] + (1 - c.b1) * out_g[row] * (column < inputs ? in[column] : ONE);
+    const real delta = rate[0] * (checked(task, mean) / (sqrt(second[row]) + REAL(1e-37)) - decay);
+    if (delta > 0 && is_finite(delta)) weights[i] = moved(c, weight, delta, 1);
+  }
+}
+
+// Item: a weight. A variable has `inputs` inputs, and is taken to have `windows` units.
+KERNEL ConvWeightsGradient(ELEMENTS, global const real *out_g, global const real *in, global real *weights_g BY(1),
+                           int inputs, int step, int window, int filters, int windows) {
+  EACH_ELEMENT(i) {
+    const int line = i / (window + 1), column = i % (window + 1), variable = line / filters;
+    weights_g[i] = along_units(out_g + variable * windows * filters + line % filters, filters,
+                               in + variable * inputs + column, step, windows_reached(column, window, inputs, windows),
+                               column == window);
+  }
+}
+
+// Item: the second moment of a group of `lines` filters.
+KERNEL ConvAdamMiniMoments(ROWS, global const real *weights_g, global real *second, int window, int lines) {
+  const int size = lines * (window + 1);
+  EACH_ROW(group) {
+    global const real *own = weights_g + group * size;
+    real sum = 0;
+    EACH(i, size) if (is_squared(i % (window + 1), window)) sum += own[i] * own[i];
+    const real mean = checked(task, group_sum(task, sum)) / (max(window, 1) * lines), b2 = task.constants.b2;
+    if (LANE == 0) second[group] = within(b2 * second[group] + (1 - b2) * mean, REAL(1e-6), REAL(1e6));
+  }
+}
+
+// Item: a weight. A group has `size` of them.
+KERNEL UpdateWeightsConvAdamMini(ELEMENTS, global real *weights BY(1), global const real *weights_g BY(1),
+                                 global real *first BY(1), global const real *second, int size) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    first[i] = within(checked(task, c.b1 * first[i] + (1 - c.b1) * weights_g[i]), REAL(-1e5), REAL(1e5));
+    weights[i] = moved(c, weights[i], c.lr * first[i] / sqrt(second[i / size]), 1);
+  }
+}
+
 // =====================================================================================================================
 // FAMILY policy
 // =====================================================================================================================
@@ -2572,8 +2688,8 @@ INLINE Bracket bracket_of(real value, global const real *quantiles, int count) {
   return found;
 }
 
-// Draws a quantile by its probability. `activated` keeps all quantiles as they would have come out, so that the other
-// kernels find the drawn one again, bit for bit.
+// Draws a quantile by its probability; `random` lies within +-0.5. `activated` keeps all quantiles as they would have
+// come out, so that the other kernels find the drawn one again, bit for bit.
 KERNEL SAC_AlphaLogProbs(ROWS, global const real *quantiles, global const real *shares, global const real *alphas,
                          global const real *random, global real *activated, global real *out, global real *log_probs,
                          int count, int activation) {
@@ -2582,8 +2698,9 @@ KERNEL SAC_AlphaLogProbs(ROWS, global const real *quantiles, global const real *
     EACH_OF(i, start, start + count) activated[i] = activate(quantiles[i], activation);
     SYNC;
     if (LANE == 0) {
+      const real wanted = random[action] + REAL(0.5);
       int drawn = start;
-      for (real sum = shares[drawn]; sum < random[action] && drawn < start + count - 1;) sum += shares[++drawn];
+      for (real sum = shares[drawn]; sum < wanted && drawn < start + count - 1;) sum += shares[++drawn];
       out[action] = checked(task, activated[drawn]);
       log_probs[action] = -alphas[action] * log(shares[drawn]);
     }

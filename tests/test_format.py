@@ -103,7 +103,7 @@ def test_the_user_is_told_of_an_ambiguous_or_foreign_release():
         ("2024-05", layer("BaseSAMOCL", 4), "cannot load defNeuronBaseSAMOCL"),
         ("2024-05", dense(4, "GELU"), "cannot load GELU"),
         ("2024-11", layer("Concatenate", 3, window=4, step=2, optimization="SGD"), "cannot load or train"),
-        ("2024-11", layer("LSTMOCL", 4), "defNeuronLSTMOCL is not ported"),
+        ("2024-11", layer("LSTM", 4), "defNeuronLSTM is not ported"),
         ("2024-11", layer("AttentionOCL", 3, window=2), "takes 6 inputs, but the one before it has 4"),
         ("2024-11", dense(0), "needs a positive count"),
         ("2024-11", dense(2**29), "pass the limit"),
@@ -114,15 +114,15 @@ def test_create_refuses_what_the_release_could_not_load(release, refused, messag
         create(dense(4), refused, release=release)
 
 
-@pytest.mark.parametrize("optimiser", ["LS", "ADAM_MINI"])
-def test_other_optimisers_open_and_predict_but_do_not_train(optimiser, tmp_path):
+def test_an_optimiser_that_the_release_lacks_predicts_but_does_not_train(tmp_path):
     path = tmp_path / "m.nnw"
-    create(dense(4, optimization=optimiser), dense(2, optimization=optimiser), release="2024-11", path=path)
-    net = load(path, "2024-11")
+    create(dense(4, optimization="ADAM_MINI"), dense(2, optimization="ADAM_MINI"), release="2024-11", path=path)
+    with pytest.warns(UserWarning, match="has no ADAM_MINI"):
+        net = load(path, "2024-05")
     assert saved(net, tmp_path) == path.read_bytes()
     net.feedForward([1, 0, 0, 0], tem=False)
     np.testing.assert_allclose(net.getResults(), net.layers[0].getWeights()[:, [0, -1]].sum(axis=1), rtol=1e-6)
-    with pytest.raises(InputError, match=f"optimiser {optimiser}"):
+    with pytest.raises(InputError, match="optimiser ADAM_MINI, which release 2024-05 lacks"):
         net.backProp([0, 0])
 
 

@@ -66,7 +66,10 @@ def test_there_and_back_gives_the_same_bytes(case, name, tmp_path):
 @every_case
 def test_a_trained_twin_behaves_in_the_engine_as_it_did_in_a_batch(case, tmp_path):
     module = to_module(case.start, case.release)
+    unsaved = [(held.tensor, held.tensor.clone()) for held in module._unsaved_state()]
     train_a_little(module, case)
+    for tensor, as_loaded in unsaved:  # no file holds this state, so the engine starts it anew
+        tensor.copy_(as_loaded)
     assert saved(module.to_net(), tmp_path) != case.start.read_bytes()
     net = case.loaded(tmp_path / "saved.nnw")
     net.TrainMode(False)

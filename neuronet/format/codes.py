@@ -36,7 +36,7 @@ class Activation(_Named):
 
 
 class Optimization(_Named):
-    """ENUM_OPTIMIZATION. Models that use LS or ADAM_MINI open and predict, but do not train."""
+    """ENUM_OPTIMIZATION."""
 
     SGD = 0
     ADAM = 1

@@ -101,6 +101,32 @@ class Convolution:
         else:
             self._step("UpdateWeightsConvAdam", weights, count, gradient, source, counted, rate)
 
+    def least_squares_step(
+        self, weights: WeightSet, gradient: CBufferFloat, source: CBufferFloat, due: CBufferFloat
+    ) -> None:
+        """It knows nothing of variables: the first one's filters learn from the whole input, and no others do."""
+        inputs = source.Total()
+        windows = max(-(-(inputs - self.window) // self.step) + 1, 0)
+        gradient = self.layer._readable(gradient, windows * self.filters)
+        source = self.layer._readable(source, (windows - 1) * self.step + self.window)
+        buffers = (weights.values, gradient, source, *weights.state, due)
+        arguments = (*buffers, inputs, self.step, self.window, self.filters, windows)
+        self.layer._run("UpdateWeightsConvLS", (self.window + 1) * self.filters, ELEMENT + 2 * windows, *arguments)
+
+    def adam_mini_step(self, weights: WeightSet, gradient: CBufferFloat, source: CBufferFloat, shared: int = 1) -> None:
+        """Each `shared` filters have one second moment."""
+        layer, count, group = self.layer, self.weights_needed, shared * (self.window + 1)
+        shape = self.shape(source)
+        windows = max(-(-(shape[0] - self.window) // self.step), 0)
+        gradient = layer._readable(gradient, self.variables * windows * self.filters)
+        sums = layer._scratch((weights.values, "gradient"), count)
+        layer._run("ConvWeightsGradient", count, ELEMENT + windows, gradient, source, sums, *shape, windows)
+        first, second = weights.state
+        with layer._writable(second, count // group) as moments:
+            layer._run("ConvAdamMiniMoments", count // group, ELEMENT * group, sums, moments, self.window, shared)
+            arguments = (weights.values, sums, first, moments, group)
+            layer._run("UpdateWeightsConvAdamMini", min(count, weights.values.Total()), ELEMENT, *arguments)
+
     def units(self, out: CBufferFloat) -> int:
         """An older layout's gradient has one value to spare, which does not count."""
         size = out.Total()

@@ -1,10 +1,7 @@
-"""The network."""
+"""The network's passes."""
 
 import functools
-import numbers
-import os
-import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, TypeAlias
 
@@ -12,19 +9,13 @@ import numpy as np
 import numpy.typing as npt
 
 from neuronet.device.buffer import CBufferFloat
-from neuronet.device.opencl import COpenCLMy
-from neuronet.device.random import Random
-from neuronet.errors import FormatError, InputError, NonFiniteError
+from neuronet.errors import InputError
 from neuronet.format.codes import Activation
-from neuronet.format.fields import FieldError, Record
-from neuronet.format.files import AnyPath, replace_file
+from neuronet.format.files import AnyPath
 from neuronet.layers.base.dense import CNeuronBaseOCL, stand_in
 from neuronet.layers.base.softmax import CNeuronSoftMaxOCL
-from neuronet.layers.description import CLayerDescription
-from neuronet.model.nnw import Header, Model, neurons, read_model, write_model
-from neuronet.model.which_release import ReleaseChoice
-from neuronet.network.factory import append_layers, load_layers
-from neuronet.release import Release
+from neuronet.layers.policy.soft_actor_critic import CNeuronSoftActorCritic
+from neuronet.network.stored import StoredNet
 
 # Values, or a layer of another network. A network stands for its last layer.
 Source: TypeAlias = "npt.ArrayLike | CNeuronBaseOCL | CNet"
@@ -44,7 +35,7 @@ class _Sent:
         self.values.append(values)
 
 
-class CNet:
+class CNet(StoredNet):
     """A list of layers. Only Create needs a `release`; Load otherwise takes the one that the file's layout suggests.
 
     `seed` is MathSrand's; pass another network to share its random streams, as the networks of one expert do.
@@ -60,58 +51,6 @@ class CNet:
         from neuronet.library.net import LibraryNet  # Only those who use it pay for the import.
 
         return LibraryNet(library, *arguments, **options)
-
-    def __init__(
-        self,
-        release: Release | str | None = None,
-        seed: "int | CNet | Random | None" = None,
-        device: str | int | None = None,
-        *,
-        library: None = None,
-    ) -> None:
-        if isinstance(release, str):
-            release = Release.named(release)
-        if not isinstance(release, Release | None):
-            raise InputError(f'the release must be a Release or its name, such as "2024-11", not {release!r}')
-        if not isinstance(seed, numbers.Integral | CNet | Random | None):
-            raise InputError(f"the seed must be a whole number or another network, not {seed!r}")
-        self.layers: list[CNeuronBaseOCL] = []
-        self.header = Header()
-        self._wanted, self._seed, self._device = release, seed, device
-        self._random: Random | None = None
-        self._second: CNeuronBaseOCL | None = None
-
-    def Create(self, descriptions: Sequence[CLayerDescription]) -> None:
-        """Build a new network with random weights."""
-        if self._wanted is None:
-            raise InputError('Create needs a release: CNet(release=Release.named("2024-11"))')
-        open_cl = self._context(self._wanted)
-        layers: list[CNeuronBaseOCL] = []
-        append_layers(open_cl, layers, descriptions)
-        self._install(open_cl, layers, Header())
-
-    def Load(self, path: AnyPath) -> None:
-        """Read a .nnw file. If that fails, the network stays as it was."""
-        self._open(read_model(path), os.fspath(path), ReleaseChoice(self._wanted))
-
-    def Save(
-        self,
-        path: AnyPath,
-        error: float | None = None,
-        undefine: float | None = None,
-        forecast: float | None = None,
-        time: int | None = None,
-    ) -> None:
-        """Replace the file atomically, in the layout it was loaded in. Header values left out stay as loaded."""
-        given = {
-            "error": error,
-            "undefine": undefine,
-            "forecast": forecast,
-            "time": None if time is None else int(time),
-        }
-        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        model = self._model(self.header._replace(**changes))
-        replace_file(path, lambda stream: write_model(stream, model))
 
     def feedForward(self, inputVals: Source, window: int = 1, tem: bool = True, second: "Source | None" = None) -> None:
         """Run the layers. With `tem`, the positional term for rows of `window` is added to a copy of the input.
@@ -254,80 +193,48 @@ class CNet:
         self._replay(("clear",), steps, None, _Sent())
 
     def SetResult(self, result: npt.ArrayLike) -> None:
-        """Overwrite the last layer's output."""
+        """Overwrite the last layer's output. A SoftActorCritic layer then gives GetLogProbs for those actions."""
         last = self._layers()[-1]
         last.getOutput().AssignArray(self._values(result, last.Neurons(), "result"))
+        if isinstance(last, CNeuronSoftActorCritic):
+            self._replay(("result",), last.ReCalcLogProbs, None, _Sent())
 
-    def tensors(self) -> dict[str, np.ndarray]:
-        """A copy of every saved buffer, flat, under a dotted name such as "2.FF1.WeightsConv"."""
-        neurons = (neuron for layer in self._layers() for neuron in layer.walk())
-        return {f"{n.name}.{field}": buffer.GetData() for n in neurons for field, buffer in n.buffers().items()}
-
-    @property
-    def release(self) -> Release:
-        """The release and constants in force."""
-        return self._layers()[0].release
-
-    def _snapshot(self) -> Model:
-        """The network's records as they are now."""
-        layout = self.release.layout
+    def GetLogProbs(self) -> np.ndarray:
+        """For each action of a last SoftActorCritic layer, its temperature times minus the log of its probability."""
+        log_probs = self._policy("GetLogProbs").GetAlphaLogProbs()
         self.OpenCL.queue.check_finite()
-        return Model(self.header, layout, [layer.Save() for layer in self.layers])
+        return log_probs
 
-    def _model(self, header: Header | None = None) -> Model:
-        """What Save writes: a snapshot whose weights are sound."""
-        model = self._snapshot()
-        for layer, record in zip(self.layers, model.layers, strict=True):
-            _refuse_non_finite_weights(layer, record)
-        return Model(header or self.header, model.layout, model.layers)
+    def CalcLogProbs(self, values: npt.ArrayLike) -> np.ndarray:
+        """What GetLogProbs would give for these actions, by the quantiles of the last feedForward."""
+        policy, sent = self._policy("CalcLogProbs"), _Sent()
+        actions = self._values(values, None, "actions")
+        if actions.size < policy.Neurons():
+            raise InputError(f"the actions have {actions.size} values, but the network has {policy.Neurons()} outputs")
+        buffer = policy._scratch("actions", actions.size)
+        sent.add(policy, buffer, actions)
+        self._replay(("log probs",), functools.partial(policy.CalcLogProbs, buffer), None, sent)
+        log_probs = buffer.GetData()
+        self.OpenCL.queue.check_finite()
+        return log_probs
 
-    def _open(self, model: Model, origin: str, choice: ReleaseChoice, likely: str | None = None) -> None:
-        """Load a model that has been read from `origin`, under the release that the choice leads to."""
-        self._take(model, choice.for_model(model, origin, likely), origin)
+    def AlphasGradient(self, policy: "CNet") -> None:
+        """Call this on a critic. It hands its last layer's gradient to the temperatures of the policy's last layer.
 
-    def _take(self, model: Model, release: Release, origin: str) -> None:
-        open_cl = self._context(release.for_file(model.layout))
-        try:
-            layers = load_layers(open_cl, model.layers)
-        except FieldError as error:
-            raise FormatError(f"{origin}: {error.explain()}") from None
-        self._install(open_cl, layers, model.header)
+        They learn from it at the policy's next steps. As in the original, nothing happens if that layer has none.
+        """
+        if not isinstance(policy, CNet):
+            raise InputError(f"AlphasGradient takes the policy's network, not {type(policy).__name__}")
+        critic, last = self._layers()[-1], policy._layers()[-1]
+        if isinstance(last, CNeuronSoftActorCritic):
+            policy._connect(critic)
+            policy._replay(("alphas",), functools.partial(last.calcAlphaGradients, critic), critic, _Sent())
 
     def _copy(self, seed: int | None = 0) -> "CNet":
         """The network as it would be after Save and Load, to try things on."""
         copy = CNet(self.release, seed, self._device)
         copy._take(self._snapshot(), self.release, "the network")
         return copy
-
-    def _context(self, release: Release) -> COpenCLMy:
-        return COpenCLMy(release, self._streams(release), self._device)
-
-    def _streams(self, release: Release) -> Random:
-        if isinstance(self._seed, CNet):
-            return self._seed._streams(release)
-        if isinstance(self._seed, Random):
-            return self._seed
-        if self._random is None:
-            self._random = Random(secrets.randbits(32) if self._seed is None else self._seed, release.xorshift_weights)
-        return self._random
-
-    def _install(self, open_cl: COpenCLMy, layers: list[CNeuronBaseOCL], header: Header) -> None:
-        self.OpenCL, self.layers, self.header = open_cl, layers, header
-        resumed = open_cl.release.resumes_error and 0 < header.error < 3e38
-        self._errors = open_cl.AddBuffer(2, header.error if resumed else 0)
-        self._backPropCount = open_cl.AddBuffer(1, 0, np.int32)
-        self._second, self._has_run = None, False
-        self._second_values: dict[int, CNeuronBaseOCL] = {}
-
-    def _layers(self) -> list[CNeuronBaseOCL]:
-        if not self.layers:
-            raise InputError("the network is empty: Load or Create it first")
-        return self.layers
-
-    def _index(self, layer: int) -> int:
-        if not -len(self._layers()) <= layer < len(self.layers):
-            raise InputError(f"there is no layer {layer}: the network has layers 0 to {len(self.layers) - 1}")
-        return layer % len(self.layers)
 
     def _replay(
         self, kind: tuple[object, ...], steps: Callable[[], None], second: CNeuronBaseOCL | None, sent: "_Sent"
@@ -349,11 +256,17 @@ class CNet:
         key = (self.OpenCL, self.OpenCL.state, kind, len(sent.buffers), *outside)
         self.OpenCL.queue.replay(key, receive_and_step, *sent.values)
 
+    def _policy(self, method: str) -> CNeuronSoftActorCritic:
+        if not isinstance(last := self._layers()[-1], CNeuronSoftActorCritic):
+            raise InputError(f"{method} needs a network that ends in a SoftActorCritic layer, and not in {last}")
+        return last
+
     def _expect_forward_pass(self, method: str) -> None:
         if not self._has_run:
             raise InputError(f"{method} needs a feedForward first: it learns from the outputs of the last one")
 
     def _backward(self, layers: list[CNeuronBaseOCL], second: CNeuronBaseOCL | None, pass_gradients: bool) -> None:
+        self._refuse_unknown_optimisers()
         steps = list(pairwise(layers))[::-1]
         if pass_gradients:
             for prev, layer in steps if self.release.input_gradient else steps[:-1]:
@@ -407,21 +320,16 @@ class CNet:
             raise InputError(f"value {np.argmin(np.isfinite(values))} of the {what} is not finite")
         return values
 
+    def _refuse_unknown_optimisers(self) -> None:
+        for neuron in (neuron for layer in self.layers for neuron in layer.walk()):
+            if neuron.optimization not in self.release.optimizations:
+                label = neuron.optimization.label
+                raise InputError(f"{neuron} uses the optimiser {label}, which release {self.release.name} lacks")
+
     def _refuse_unported_activations(self) -> None:
         for neuron in (neuron for layer in self.layers for neuron in layer.walk()):
             if neuron.activation not in self.release.activations:
                 raise InputError(f"{neuron} uses {neuron.activation.label}, which release {self.release.name} lacks")
-
-
-def _refuse_non_finite_weights(layer: CNeuronBaseOCL, record: Record) -> None:
-    """Kernels report their own NaNs, but not those that were assigned from the host or came with a file."""
-    for neuron, saved in zip(layer.walk(), neurons([record]), strict=True):
-        learnt = {buffer for found in neuron.trainable().values() for buffer in (found.values, *found.state)}
-        for name, buffer in neuron.buffers().items():
-            member, _, index = name.partition(".")
-            values = saved[member][int(index)] if index else saved[member]
-            if (buffer in learnt or name == "BatchOptions") and not np.isfinite(values).all():
-                raise NonFiniteError(f"{neuron} holds a value in {name} that is not finite; give it sound values first")
 
 
 def _check_gradient_array(gradient: np.ndarray | None, second: CNeuronBaseOCL | None) -> None:

@@ -33,9 +33,10 @@ def frozen_layers(net: CNet) -> list[int]:
 
 
 def guard_optimiser(net: CNet, name: str) -> None:
-    for neuron in neurons(net):
-        if neuron.optimization not in (Optimization.SGD, Optimization.ADAM):
-            raise InputError(f"{name}: {neuron} uses the optimiser {neuron.optimization.label}, which is not ported")
+    try:
+        net._refuse_unknown_optimisers()
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def guard_clamp(net: CNet, name: str, cut_is_wanted: bool = False) -> None:

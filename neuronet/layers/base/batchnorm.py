@@ -1,10 +1,11 @@
 """Batch normalisation, and its reverse."""
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from neuronet.device.buffer import CBufferFloat
+from neuronet.errors import InputError
 from neuronet.format.codes import Optimization, Type
 from neuronet.format.fields import Record, Within
 from neuronet.layers.base.dense import CNeuronBaseOCL, PassesThrough
@@ -63,6 +64,13 @@ class CNeuronBatchNormOCL(PassesThrough):
         else:
             self._run("UpdateBatchOptionsAdam", self.Neurons(), 4 * ELEMENT, self.BatchOptions, self.Gradient, *sizes)
 
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        """All of BatchOptions is blended, statistics and moments too, whatever the optimiser."""
+        super().WeightsUpdate(source, tau)
+        if source.BatchOptions.Total() != self.BatchOptions.Total():
+            raise InputError(f"{self} and the layer that it is to move towards differ in size")
+        self._run("SoftUpdate", self.BatchOptions.Total(), ELEMENT, self.BatchOptions, source.BatchOptions, tau)
+
     def load_members(self, record: Record) -> None:
         super().load_members(record)
         self.iBatchCount = self.OpenCL.AddBuffer(1, self.iBatchSize, np.int32)  # a loaded layer counts as warmed up
@@ -116,6 +124,9 @@ class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         pass
+
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        """Nothing moves, not even the outgoing weights."""
 
     def load_members(self, record: Record) -> None:
         """The record holds a copy of the shared statistics, but those of the BatchNorm layer count."""

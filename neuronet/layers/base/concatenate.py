@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Self
+from typing import Any, Self
 
 from neuronet.device.buffer import CBufferFloat
 from neuronet.device.opencl import COpenCLMy
@@ -58,8 +58,15 @@ class CNeuronConcatenate(CNeuronBaseOCL):
         self._dense_gradient(self.ConcWeights, self._given(second), self.i_SecondInputs, width, skipped=prev.Neurons())
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        joined = self._join(prev, self._given(second))
-        self._dense_update(self, CONCATENATED, joined, joined.Total())
+        """It takes ADAM_MINI for Adam."""
+        if prev.optimization == Optimization.LS:
+            raise InputError(f"{self} uses the optimiser LS of the layer before it, and cannot train with that")
+        optimization = Optimization.SGD if self.optimization == Optimization.SGD else Optimization.ADAM
+        self._dense_update(self._named_weights(CONCATENATED), optimization, self._join(prev, self._given(second)))
+
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        super().WeightsUpdate(source, tau)
+        self._soft_update(self._named_weights(CONCATENATED), source.ConcWeights, tau)
 
     @classmethod
     def from_description(

@@ -129,12 +129,16 @@ class CNeuronConvOCL(CNeuronProofOCL):
         self.convolution.input_gradients(*buffers, prev.Activation())
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        weights = self._named_weights(FILTERS)
-        if self._uses_adam():
-            rate = self._next_rate(self.adam_corrects_bias)
-            self.convolution.adam_step(weights, self.Gradient, prev.getOutput(), rate)
+        operands = (self._named_weights(FILTERS), self.Gradient, prev.getOutput())
+        if self.optimization == Optimization.SGD:
+            self.convolution.momentum_step(*operands)
+        elif self.optimization == Optimization.ADAM:
+            self.convolution.adam_step(*operands, self._next_rate(self.adam_corrects_bias))
+        elif self.optimization == Optimization.LS:
+            self.convolution.least_squares_step(*operands, self._next_sample())
         else:
-            self.convolution.momentum_step(weights, self.Gradient, prev.getOutput())
+            self.convolution.adam_mini_step(*operands)
+            self._count_step()
         if self.normalizes_weights:
             total = self.WeightsConv.Total()
             self._run("NormalizeWeights", 1, total, self.WeightsConv, total)

@@ -16,7 +16,7 @@ from neuronet.layers.declaration import Declaration, Size
 from neuronet.layers.description import CLayerDescription
 from neuronet.layers.members import BUFFER, FLAG, INT, UINT, Fixed, Member, OutgoingBuffer
 from neuronet.layers.operations import ELEMENT, Operations
-from neuronet.layers.weights import OUTGOING, WeightNames, WeightSet
+from neuronet.layers.weights import OUTGOING, WeightSet
 from neuronet.release import Release, Switch
 
 
@@ -96,7 +96,8 @@ class CNeuronBaseOCL(Operations):
         self._dense_gradient(prev.Weights, prev, prev.Neurons(), width=prev.Neurons() + 1)
 
     def updateInputWeights(self, prev: "CNeuronBaseOCL", second: "CNeuronBaseOCL | None" = None) -> None:
-        self._dense_update(prev, OUTGOING, prev.getOutput(), prev.Neurons())
+        """It follows the optimiser of the layer before, which holds the weights."""
+        self._dense_update(prev._named_weights(OUTGOING), prev.optimization, prev.getOutput())
 
     def UpdateInputWeights(self, prev: "CNeuronBaseOCL", second: "CNeuronBaseOCL | None" = None) -> None:
         """updateInputWeights, unless this layer and the one before are both frozen."""
@@ -158,7 +159,7 @@ class CNeuronBaseOCL(Operations):
 
     @property
     def t(self) -> int:
-        """Adam's step count, from 1. It lives on the device."""
+        """Adam's step count, from 1, or the samples that LS has gathered. It lives on the device."""
         return int(np.asarray(self._steps)[0])
 
     @t.setter
@@ -221,21 +222,26 @@ class CNeuronBaseOCL(Operations):
             "CalcHiddenGradient", inputs, self.Neurons(), *buffers, width, skipped, self.Neurons(), to.Activation()
         )
 
-    def _dense_update(self, holder: "CNeuronBaseOCL", names: WeightNames, source: CBufferFloat, inputs: int) -> None:
-        count, skips_bias = (inputs + 1) * self.Neurons(), self.dense_skips_bias
-        buffers = (getattr(holder, names.values), self.Gradient, source, *holder._state(names))
-        if holder._uses_adam():
+    def _dense_update(self, weights: WeightSet, optimization: Optimization, source: CBufferFloat) -> None:
+        inputs, skips_bias = source.Total(), self.dense_skips_bias
+        count, buffers = (inputs + 1) * self.Neurons(), (weights.values, self.Gradient, source, *weights.state)
+        if optimization == Optimization.SGD:
+            self._run("UpdateWeightsMomentum", count, ELEMENT, *buffers, inputs, not skips_bias)
+        elif optimization == Optimization.ADAM:
             with_bias = not (skips_bias and inputs % 4 == 0)
             self._run("UpdateWeightsAdam", count, 4, *buffers, self._next_rate(corrected=True), inputs, with_bias)
+        elif optimization == Optimization.LS:
+            self._run("UpdateWeightsLS", count, ELEMENT, *buffers, self._next_sample(), inputs)
         else:
-            self._run("UpdateWeightsMomentum", count, ELEMENT, *buffers, inputs, not skips_bias)
+            self._run("AdamMiniMoments", self.Neurons(), ELEMENT, self.Gradient, source, weights.state[1], inputs)
+            self._run("UpdateWeightsAdamMini", count, ELEMENT, *buffers, self._next_rate(corrected=True), inputs)
 
-    def _uses_adam(self) -> bool:
-        if self.optimization not in (Optimization.SGD, Optimization.ADAM):
-            raise InputError(
-                f"{self} uses the optimiser {self.optimization.label}, which is not ported; it can only predict"
-            )
-        return self.optimization == Optimization.ADAM
+    def _next_sample(self) -> CBufferFloat:
+        """Count a sample for LS, and give the buffer that then says whether `iBatch` of them have come together."""
+        if "due" not in self._scratches:
+            self._scratches["due"] = self.OpenCL.AddBuffer(1, 0, np.int32)
+        self._run("NextSample", 1, 1, self._steps, self._scratches["due"], self.iBatch)
+        return self._scratches["due"]
 
     def _next_rate(self, corrected: bool) -> CBufferFloat:
         """Count one of Adam's steps, and give the buffer that then holds its learning rate."""
@@ -245,8 +251,11 @@ class CNeuronBaseOCL(Operations):
 
     def _plain_rate(self) -> CBufferFloat:
         """Count one of Adam's steps, and give a buffer that holds lr. Updates that use it need not wait in turn."""
-        self._run("CountStep", 1, 1, self._steps)
+        self._count_step()
         return self._scratch("plain rate", 1, fill=self.release.lr)
+
+    def _count_step(self) -> None:
+        self._run("CountStep", 1, 1, self._steps)
 
     def _given(self, second: "CNeuronBaseOCL | None") -> "CNeuronBaseOCL":
         """The second input, which this class cannot do without."""
@@ -265,8 +274,11 @@ class CNeuronBaseOCL(Operations):
         return (self.Neurons() + 1) * outputs
 
     def _expect_outgoing(self, outputs: int) -> None:
+        full = (self.Neurons() + 1) * outputs
         for member in (OUTGOING.values, *OUTGOING.state(self.optimization)):
-            self._expect(member, self._outgoing_size(member, outputs))
+            # Unlike Init, the original's numOutputs makes a second moment for each weight under ADAM_MINI too.
+            if not (buffer := getattr(self, member)) or buffer.Total() != full:
+                self._expect(member, self._outgoing_size(member, outputs))
 
     def _expect(self, member: str, size: int) -> None:
         buffer = getattr(self, member)

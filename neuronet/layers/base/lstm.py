@@ -147,6 +147,11 @@ class CNeuronLSTMOCL(CNeuronBaseOCL):
     def link(self, prev: CNeuronBaseOCL) -> None:
         """It can follow a layer of any size."""
 
+    def fault_after_load(self) -> str:
+        if self.has_all_gates:
+            return ""
+        return "three of its four gates read past their weights, so it computes at random there and gives zeros here"
+
     def obstacles_in(self, release: Release) -> list[str]:
         if bool(release.layout.lstm_variables) != self.has_all_gates:
             return [f"the LSTM of release {release.name} has another number of weights"]

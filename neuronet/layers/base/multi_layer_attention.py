@@ -1,6 +1,6 @@
 """A stack of transformer encoders in one layer, and its sparse form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -148,8 +148,14 @@ class CNeuronMLMHAttentionOCL(CNeuronBaseOCL):
             convolution.momentum_step(weights, projection.Gradient, inputs)
         elif self.optimization == Optimization.ADAM or self.knows_only_adam:
             convolution.adam_step(weights, projection.Gradient, inputs, self._plain_rate())
+        elif self.optimization == Optimization.ADAM_MINI:
+            # The original's launch is a column short, so it takes the weights for rows of that length.
+            narrowed = replace(convolution, window=projection.window - 1)
+            shared = max(projection.window_out // projection.heads, 1) if projection.heads else 1
+            narrowed.adam_mini_step(weights, projection.Gradient, inputs, shared)
+            self._count_step()
         else:
-            raise InputError(f"{self} uses the optimiser {self.optimization.label}; it can only predict")
+            raise InputError(f"{self} uses the optimiser LS, with which it cannot train in release {self.release.name}")
         width = projection.window + 1
         filters = min(projection.window_out, weights.values.Total() // width)
         self._run("NormalizeFilters", filters, ELEMENT, weights.values, width)

@@ -1,6 +1,6 @@
 """PatchTST's patches."""
 
-from typing import Self
+from typing import Any, Self
 
 from neuronet.device.buffer import CBufferFloat
 from neuronet.format.codes import Optimization, Type
@@ -72,6 +72,11 @@ class CNeuronPatching(CNeuronBaseOCL):
         buffers = (self.cPatchWeights, self.Gradient, prev.getOutput(), *self._state(PATCHES))
         shape = (prev.Neurons(), *self._shape(), self.iCount)
         self._run("PatchUpdateWeightsAdam", self.cPatchWeights.Total(), ELEMENT + self.iCount, *buffers, *shape)
+
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        """The original declares this without a body."""
+        super().WeightsUpdate(source, tau)
+        self._soft_update(self._named_weights(PATCHES), source.cPatchWeights, tau)
 
     def link(self, prev: CNeuronBaseOCL) -> None:
         reach = (self.iCount * self.iStep + self.iWindowIn) * self.iVariables

@@ -132,6 +132,18 @@ class CNeuronRelativeSelfAttention(CNeuronBaseOCL):
         for before, layer in (*pairwise(self.cMHAttentionPooling), *pairwise(self.cScale)):
             layer.UpdateInputWeights(before)
 
+    def WeightsUpdate(self, source: Any, tau: float) -> None:
+        """The original declares this without a body."""
+        super().WeightsUpdate(source, tau)
+        for (_, ours), (_, theirs) in zip(self.inner(), source.inner(), strict=True):
+            ours.WeightsUpdate(theirs, tau)
+
+    def GetWindow(self) -> int:
+        return self.iWindow
+
+    def GetUnits(self) -> int:
+        return self.iUnits
+
     def AttentionOut(self) -> None:
         operands = [layer.Output for layer in self._operands()]
         arguments = (*operands, self._scores(), self.cMHAttentionPooling[0].Output, *self._shape())

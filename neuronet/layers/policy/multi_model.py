@@ -18,7 +18,7 @@ MODEL_ROWS, MODEL_COLUMNS = 16, 32  # as in NeuroNet.cl
 class CNeuronMultiModel(CNeuronBaseOCL):
     """`iModels` dense layers side by side, each with its share of the input. A step trains one, drawn at random.
 
-    It keeps its own weights where other layers keep their outgoing ones. So a dense layer after it uses them too.
+    It keeps its own weights where other layers keep their outgoing ones. So no dense layer can follow it.
     """
 
     DECLARATION = Declaration(
@@ -76,8 +76,7 @@ class CNeuronMultiModel(CNeuronBaseOCL):
         self._require(1 <= prev.Neurons() // self.iModels <= most, "Weights", problem)
 
     def _expect_outgoing(self, outputs: int) -> None:
-        problem = f"a dense layer after it uses these same weights, and they are too few for {outputs} neurons"
-        self._require(self.Weights.Total() >= (self.Neurons() + 1) * outputs, "Weights", problem)
+        self._refuse("Weights", "are its own, so it has none for the layer that follows; put another class between")
 
     def _shape(self, prev: CNeuronBaseOCL) -> tuple[int, int]:
         """The inputs and outputs of one model."""

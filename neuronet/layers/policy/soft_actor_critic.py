@@ -22,6 +22,7 @@ from neuronet.layers.policy.fqf import CANNOT_TRAIN, CNeuronFQF
 class CNeuronSoftActorCritic(CNeuronFQF):
     """Draws one quantile of each action by its probability, whatever the train flag says.
 
+    With `mean_only` set, which is not saved, it takes the quantile at the middle of the probabilities.
     `cAlphas` gives each action's temperature. It learns only from calcAlphaGradients, and WeightsUpdate leaves it out.
     """
 
@@ -32,6 +33,8 @@ class CNeuronSoftActorCritic(CNeuronFQF):
         takes_activation=True,
         fault_after_load=CANNOT_TRAIN,
     )
+
+    mean_only = False
 
     def Init(
         self, numOutputs: int, actions: int, quantiles: int, numInputs: int, optimization: Optimization, batch: int
@@ -82,7 +85,10 @@ class CNeuronSoftActorCritic(CNeuronFQF):
         self._log_probs(self.Output, self.cLogProbs)
 
     def draw_probabilities(self) -> np.ndarray:
-        return self.OpenCL.random.MathRand(self.Neurons()).astype(np.float32) / np.float32(RAND_MAX)
+        """As distances from one half."""
+        if self.mean_only:
+            return np.zeros(self.Neurons())
+        return self.OpenCL.random.MathRand(self.Neurons()) / RAND_MAX - 0.5
 
     @classmethod
     def from_description(

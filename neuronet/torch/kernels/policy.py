@@ -32,13 +32,13 @@ def SAC_AlphaLogProbs(
     count: int,
     activation: int,
 ) -> None:
-    is_passed = shares.read(task.items, count).cumsum(2) < random.read(task.items, 1)
+    is_passed = shares.read(task.items, count).cumsum(2) < random.read(task.items, 1) + 0.5
     drawn = is_passed.long().sum(2, keepdim=True).clamp(max=count - 1)
     out.write(activate(quantiles.read(task.items, count).gather(2, drawn), activation))
 
 
 def draw_probabilities(layer: CNeuronSoftActorCritic, shape: tuple[int, int], like: Tensor) -> Tensor:
-    return torch.rand(shape, dtype=like.dtype, device=like.device)
+    return torch.rand(shape, dtype=like.dtype, device=like.device) - 0.5
 
 
 def FeedForwardMultiModels(
