@@ -3029,3 +3029,157 @@ KERNEL DiversityLoss(ROWS, global const real *data, global real *gradient BY(dim
     }
   }
 }
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Attention with a position bias or a mask. `q` and `out` are queries x heads x width, and `scores` is queries x heads x
+// keys. Only the last dimension scores. A query's scores are divided by the sum over the keys up to its own number. But
+// the original keeps only those that lie at least min(keys, LATE_KEYS) before it, so they do not add up to 1.
+
+#define LATE_KEYS 64
+#define MASK_LEVEL REAL(0.5)
+
+// How many of the first keys a query scores.
+INLINE int keys_scored(int query, int keys) { return clamp(query - min(keys, LATE_KEYS) + 1, 0, keys); }
+
+// If exp overflows, the original attends to nothing; so that is no fault.
+INLINE real score_or_zero(real weight, real sum) { return sum == 0 || isnan(weight / sum) ? ZERO : weight / sum; }
+
+// The sum of the first `count` values, which are `line` apart, each times its score.
+INLINE void mix_values(const Task task, global const real *scores, global const real *values, global real *out,
+                       int count, int line, int width) {
+  SYNC;
+  EACH(d, width) {
+    real sum = 0;
+    SUM_OVER(sum, key, 0, count, 1, scores[key] * values[key * line + d]);
+    out[d] = checked(task, sum);
+  }
+}
+
+// Item: a head of a query. `k` and `v` are keys x heads_kv x width. Positions have `position_window` dimensions, of
+// which again only the last counts; with none, there is no bias.
+KERNEL MHPosBiasAttentionOut(ROWS, global const real *q BY(width), global const real *k, global const real *v,
+                             global const real *q_position, global const real *k_position, global real *scores,
+                             global real *out BY(width), int position_window, int queries, int keys, int heads,
+                             int heads_kv, int width) {
+  const int line = heads_kv * width;
+  const real scale = sqrt((real)width);
+  EACH_ROW(i) {
+    const int query = i / heads, start = i % heads % heads_kv * width, scored = keys_scored(query, keys);
+    const real asked = q[i * width + width - 1];
+    global real *own = scores + i * keys;
+    real sum = 0;
+    EACH(key, scored ? min(query + 1, keys) : 0) {
+      own[key] = exp(asked * k[key * line + start + width - 1] / scale);
+      if (position_window) {
+        const int last = position_window - 1;
+        own[key] += exp(-fabs(q_position[query * position_window + last] - k_position[key * position_window + last]));
+      }
+      sum += own[key];
+    }
+    sum = group_sum(task, sum);
+    EACH(key, keys) own[key] = key < scored ? score_or_zero(own[key], sum) : ZERO;
+    mix_values(task, own, v + start, out + i * width, scored, line, width);
+  }
+}
+
+// Item: a head of a query. `kv` is keys x (key, value) x heads_kv x width, and `mask` is shaped like `scores`. A key
+// whose mask is low is always scored. In the sum, key LATE_KEYS + k goes by the mask of key k.
+KERNEL MHMaskAttentionOut(ROWS, global const real *q BY(width), global const real *kv, global const real *mask,
+                          global real *scores, global real *out BY(width), int masked, int queries, int keys, int heads,
+                          int heads_kv, int width) {
+  const int line = 2 * heads_kv * width;
+  const real scale = sqrt((real)width);
+  EACH_ROW(i) {
+    const int query = i / heads, start = i % heads % heads_kv * width, scored = keys_scored(query, keys);
+    const real asked = q[i * width + width - 1];
+    global real *own = scores + i * keys;
+    real sum = 0;
+    EACH(key, keys) {
+      own[key] = exp(asked * kv[key * line + start + width - 1] / scale);
+      if (key <= query || (masked && mask[i * keys + key % LATE_KEYS] < MASK_LEVEL)) sum += own[key];
+    }
+    sum = group_sum(task, sum);
+    EACH(key, keys) {
+      const int is_scored = key < scored || (masked && mask[i * keys + key] < MASK_LEVEL);
+      own[key] = is_scored ? score_or_zero(own[key], sum) : ZERO;
+    }
+    mix_values(task, own, kv + line / 2 + start, out + i * width, masked ? keys : scored, line, width);
+  }
+}
+
+// Item: a head and a key. The original gives the mask a gradient at one query for each key, whatever the error is.
+KERNEL MaskGradient(ELEMENTS, global const real *mask, global real *mask_g, int queries, int keys, int heads) {
+  EACH_ELEMENT(i) {
+    const int head = i / keys, key = i % keys, at = (key % queries * heads + head) * keys + key;
+    mask_g[at] = mask[at] < MASK_LEVEL ? ZERO : 1 - mask[at];
+  }
+}
+
+// The backward pass for one query if i < queries, and otherwise for one key and its value. Keys are `line` apart, and
+// so are values. `pulls` is scratch of keys x queries.
+//
+// For the gradients of queries and keys, the original takes the output gradient of head `head + query` of the first
+// query. For those of the keys it takes the first head's scores, once for each head that it counts as asking. The kernel
+// with a mask counts all heads from the key's own on. It also pairs a key with the wrong queries, which is followed here
+// unless that would leave the buffer.
+INLINE void late_attention_back(const Task task, int i, global const real *q, global real *q_g, global const real *k,
+                                global real *k_g, global const real *v, global real *v_g, global const real *scores,
+                                global const real *out_g, global real *pulls, int queries, int keys, int heads,
+                                int heads_kv, int width, int line, int with_mask) {
+  const real scale = sqrt((real)width);
+  if (i < queries) {
+    EACH(j, heads * width) {
+      const int start = j / width % heads_kv * width + j % width;
+      global const real *own = scores + (i * heads + j / width) * keys;
+      real attended = 0, sum = 0;
+      SUM_OVER(attended, key, 0, keys, 1, own[key] * v[key * line + start]);
+      SUM_OVER(sum, key, 0, keys, 1, own[key] * (v[key * line + start] - attended) * k[key * line + start]);
+      q_g[i * heads * width + j] = checked(task, sum * out_g[i * width + j] / scale);
+    }
+  } else {
+    const int key = i - queries, used = min(heads, heads_kv);
+    global real *pull = pulls + key * queries;
+    EACH(query, queries) {
+      global const real *own = scores + query * heads * keys;
+      real total = 0;
+      if (own[key] != 0) SUM_OVER(total, other, 0, keys, 1, own[other]);
+      pull[query] = own[key] * (1 - total);
+    }
+    SYNC;
+    const int is_skewed = with_mask && (min(keys, queries) - 1) * heads + used + queries - 1 <= queries * heads;
+    global const real *asking = q + (is_skewed ? key % queries * heads * width : 0);
+    const int step = is_skewed ? width : heads * width;
+    EACH(j, used * width) {
+      const int head = j / width, askers = with_mask ? heads - head : (heads - head + heads_kv - 1) / heads_kv;
+      real for_value = 0, for_key = 0;
+      for (int asker = head; asker < heads; asker += heads_kv)
+        SUM_OVER(for_value, query, 0, queries, 1,
+                 out_g[(query * heads + asker) * width + j % width] * scores[(query * heads + asker) * keys + key]);
+      SUM_OVER(for_key, query, 0, queries, 1, pull[query] * out_g[query * width + j] * asking[query * step + j]);
+      v_g[key * line + j] = checked(task, for_value);
+      k_g[key * line + j] = checked(task, askers * for_key * v[key * line + j] / scale);
+    }
+  }
+}
+
+// Item: a query, and after those, a key.
+KERNEL MHPosBiasAttentionInsideGradients(ROWS, global const real *q, global real *q_g, global const real *k,
+                                         global real *k_g, global const real *v, global real *v_g,
+                                         global const real *scores, global const real *out_g, global real *pulls,
+                                         int queries, int keys, int heads, int heads_kv, int width) {
+  EACH_ROW(i) {
+    late_attention_back(task, i, q, q_g, k, k_g, v, v_g, scores, out_g, pulls, queries, keys, heads, heads_kv, width,
+                        heads_kv * width, 0);
+  }
+}
+
+// Item: a query, and after those, a key.
+KERNEL MHMaskAttentionInsideGradients(ROWS, global const real *q, global real *q_g, global const real *kv,
+                                      global real *kv_g, global const real *scores, global const real *out_g,
+                                      global real *pulls, int queries, int keys, int heads, int heads_kv, int width) {
+  const int values = heads_kv * width;
+  EACH_ROW(i) {
+    late_attention_back(task, i, q, q_g, kv, kv_g, kv + values, kv_g + values, scores, out_g, pulls, queries, keys,
+                        heads, heads_kv, width, 2 * values, 1);
+  }
+}
