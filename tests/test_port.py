@@ -185,6 +185,21 @@ def test_the_soft_update_and_the_other_members(run):
     )
 
 
+def test_the_members_of_a_soft_actor(run):
+    lines = run("""CNet actor, critic; vectorf got;
+        Layer(2); Layer(4); Layer(2, defNeuronSoftActorCritic).window_out = 4; Make(actor);
+        Layer(2); Layer(1); Make(critic); critic.SetOpenCL(actor.GetOpenCL());
+        actor.feedForward(Values(1, 2), 1, false); actor.GetLogProbs(got); Print(got);
+        CBufferFloat *actions = Values(0.1, 0.2); actor.CalcLogProbs(actions); actions.GetData(got); Print(got);
+        critic.feedForward(GetPointer(actor)); Print(critic.AlphasGradient(GetPointer(actor)));""")
+    actor = CNet(RELEASE, 1)
+    actor.Create([dense(2, "TANH"), dense(4, "TANH"), layer("SoftActorCritic", 2, "TANH", window_out=4)])
+    actor.feedForward([1, 2], tem=False)
+    np.testing.assert_allclose(numbers(lines[0]), actor.GetLogProbs(), 1e-6)
+    np.testing.assert_allclose(numbers(lines[1]), actor.CalcLogProbs([0.1, 0.2]), 1e-6)
+    assert lines[2] == "true"
+
+
 def test_load_gives_the_header_and_a_handle_works_too(run):
     lines = run("""CNet net, copy; Layer(2); Layer(3); Make(net); float a, b, c; datetime when; vectorf got;
         net.Save("m.nnw", 0.5, 2, 3, D'2024.02.03', false);

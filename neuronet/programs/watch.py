@@ -20,7 +20,7 @@ from neuronet.training.library import clamp_guard
 Method = Callable[..., Any]
 
 # The second and later overloads of a method have an ending after its name.
-WATCHED = re.compile(r"(Load|Save|Create|backProp|backPropGradient)(_\w+)?")
+WATCHED = re.compile(r"(Load|Save|Create|backProp|backPropGradient|WeightsUpdate)(_\w+)?")
 
 
 class Watch:

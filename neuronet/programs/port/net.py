@@ -237,6 +237,7 @@ class CNet(CObject):
         if not (self._net and net and net._net) or len(self._net.layers) != len(net._net.layers) or tau < 0:
             return False
         if tau <= 1:
+            self._port.protection.before_training(self)
             self._net.WeightsUpdate(net._net, tau)
         return True
 
