@@ -2997,6 +2997,69 @@ KERNEL LogMapAddUp(ELEMENTS, global const real *parts, global real *sums BY(1), 
 // FAMILY points
 // =====================================================================================================================
 
+// Item: a row of a square matrix. Adds to the gradient. The original takes the product of row r and column r for every
+// element of that row, and a step that is not finite counts as 0.
+KERNEL OrthoganalLoss(ROWS, global const real *matrix, global real *matrix_g, int side) {
+  EACH_ROW(row) {
+    real product = 0;
+    EACH(column, side) product += matrix[row * side + column] * matrix[column * side + row];
+    product = group_sum(task, product);
+    EACH(column, side) {
+      const real miss = product - (row == column ? ONE : ZERO);
+      const real step = 2 * matrix[column * side + row] * (2 * miss * -(miss * miss));
+      matrix_g[row * side + column] += is_finite(step) ? step : ZERO;
+    }
+  }
+}
+
+// Item: a point. Its squared distance to each point, as a share of the largest of them.
+KERNEL CalcDistance(ROWS, global const real *points, global real *distances, int count, int width) {
+  EACH_ROW(point) {
+    global real *own = distances + point * count;
+    real furthest = 0;
+    EACH(other, count) {
+      real sum = 0;
+      for (int d = 0; d < width; d++) {
+        const real apart = points[point * width + d] - points[other * width + d];
+        sum += apart * apart;
+      }
+      furthest = fmax(furthest, own[other] = checked(task, sum));
+    }
+    furthest = group_max(task, furthest);
+    if (furthest > 0) EACH(other, count) own[other] /= furthest;
+  }
+}
+
+// Item: a feature of a point. Its largest value among the points within `radius`, of which the point itself is one.
+KERNEL FeedForwardLocalMax(ELEMENTS, global const real *in, global const real *distances, global real *out, int count,
+                           int width, real radius) {
+  EACH_ELEMENT(i) {
+    real largest = -REAL_MAX;
+#pragma unroll 4
+    for (int other = 0; other < count; other++) {
+      const real value = in[other * width + i % width];
+      largest = distances[i / width * count + other] > radius ? largest : fmax(largest, value);
+    }
+    out[i] = largest;
+  }
+}
+
+// Item: a feature of a point, which gets the gradients of the points whose largest value it was.
+KERNEL CalcInputGradientLocalMax(ELEMENTS, global const real *in, global real *in_g, global const real *distances,
+                                 global const real *out, global const real *out_g, int count, int width, real radius) {
+  EACH_ELEMENT(i) {
+    real sum = 0;
+#pragma unroll 4
+    for (int other = 0; other < count; other++) {
+      const int at = other * width + i % width;
+      const real gradient = out_g[at];
+      const int was_largest = fabs(out[at] - in[i]) <= FLT_EPSILON;
+      sum += was_largest && distances[other * count + i / width] <= radius ? gradient : ZERO;
+    }
+    in_g[i] = checked(task, sum);
+  }
+}
+
 // =====================================================================================================================
 // FAMILY masks
 // =====================================================================================================================

@@ -38,6 +38,7 @@ from neuronet.library.net import saved_buffers
 HEADER_BYTES = 32
 SKETCH = 8
 LARGEST_FILE = 64 * 1024  # A larger one is stored as a sketch, unless it has to be loaded.
+LARGEST_START = 512 * 1024
 NOISE_RUNS, NOISE_FACTOR = 2, 20
 RECORDED = ("created", "start", "step1", "step5", "soft")
 
@@ -133,6 +134,8 @@ class Recorder:
 
     def is_sketched(self, name, result):
         is_loaded = name == "start.nnw" and (self.case.reloads or "tau" in self.case.settings or not self.has_first)
+        if is_loaded and self.has_first:  # The port's own first steps can stand in for a very large one.
+            return len(result) > LARGEST_START
         return isinstance(result, bytes) and len(result) > LARGEST_FILE and not is_loaded
 
     def noise(self, name, result, noisy):

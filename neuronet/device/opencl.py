@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -30,6 +31,7 @@ class COpenCLMy:
         self._draws_weights = True
         self._buffers_left: int | None = None
         self._changes = 0
+        self._exchangers: list[Any] = []  # the layers whose gradient buffers change hands
         self._bits_given = 0
         self._frozen = 0  # a bit for each layer whose train flag is off
 
@@ -40,14 +42,26 @@ class COpenCLMy:
         return self._queue
 
     @property
-    def state(self) -> tuple[int, int]:
+    def state(self) -> tuple[object, ...]:
         """Stands for the members and train flags of all the layers, at any depth, in the key of a recorded pass."""
-        return self._changes, self._frozen
+        return self._changes, self._frozen, *[layer.Gradient for layer in self._exchangers]
 
     def note_change(self) -> None:
         """A layer's member has changed, so no pass that was recorded so far can be trusted."""
         self._changes += 1
         self.queue.forget()
+
+    def exchange_gradients(self, first: Any, second: Any) -> None:
+        """Let two layers swap their gradient buffers for good. Each arrangement of them gets its own recordings."""
+        for layer in (first, second):
+            if layer not in self._exchangers:
+                self._exchangers.append(layer)
+                self.note_change()
+
+        def exchange() -> None:
+            vars(first)["Gradient"], vars(second)["Gradient"] = second.Gradient, first.Gradient
+
+        self.queue.at_each_replay(exchange)
 
     @contextmanager
     def initialising(self, draw_weights: bool) -> Iterator[None]:

@@ -29,6 +29,7 @@ class Recording:
     calls: list[Call] = field(default_factory=list)
     sources: list[Draw | None] = field(default_factory=list)
     reusable: bool = True
+    effects: list[Callable[[], None]] = field(default_factory=list)
 
 
 Observer = Callable[[Plan, list[Any]], None]
@@ -95,7 +96,16 @@ class Queue:
                 self._open = None
             if self.recorded:
                 self._recordings[key] = recording
+        else:
+            for effect in recording.effects:
+                effect()
         self._play(recording, values)
+
+    def at_each_replay(self, effect: Callable[[], None]) -> None:
+        """Do this on the host now, and again whenever the pass that is being recorded is replayed."""
+        effect()
+        if self._open is not None:
+            self._open.effects.append(effect)
 
     def forget(self) -> None:
         """Drop the recordings, after a change that they have frozen."""

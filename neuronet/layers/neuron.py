@@ -49,6 +49,7 @@ class Neuron:
         self.name = ""  # dotted, from the layer's index down
         self.activation, self.optimization = Activation.NONE, Optimization.ADAM
         self._offsets: dict[str, int] = {}  # of the members, in the file that was loaded
+        self._overridden: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         for name in self.MEMBERS:
             if not hasattr(type(self), name):
                 vars(self).setdefault(name, None)
@@ -92,7 +93,11 @@ class Neuron:
 
     def Save(self) -> Record:
         """The layer's record, with the current values of its buffers."""
-        return {"type": self.TYPE} | {name: _stored(getattr(self, name)) for name in self.MEMBERS}
+        record = {"type": self.TYPE} | {name: _stored(getattr(self, name)) for name in self.MEMBERS}
+        for name, (own, shared) in self._overridden.items():
+            if np.array_equal(record[name], shared, equal_nan=True):
+                record[name] = own
+        return record
 
     def Load(self, record: Record, earlier: Sequence[Any] = ()) -> Self:
         """Run Init with the record's sizes, and then take the record's values, which have to fit what Init made."""
@@ -104,6 +109,7 @@ class Neuron:
         except InputError as error:
             raise FieldError(str(error)) from None
         self.load_members(record)
+        self._note_overridden(record)
         return self
 
     def load_members(self, record: Record) -> None:
@@ -145,6 +151,21 @@ class Neuron:
                 yield from ((f"{name}.{index}", element) for index, element in enumerate(member))
             else:
                 yield name, member
+
+    def _note_overridden(self, record: Record) -> None:
+        """Two members that share a buffer may differ in a file. Until that buffer changes, Save writes both back."""
+        self._overridden = {}
+        for name in self.MEMBERS:
+            member, stored = vars(self).get(name), record[name]
+            if isinstance(member, CBufferFloat):
+                values = np.asarray(member)
+                if not np.may_share_memory(values, stored) and not np.array_equal(values, stored, equal_nan=True):
+                    self._overridden[name] = stored, values
+            elif isinstance(member, Neuron):
+                member._note_overridden(stored)
+            elif isinstance(member, list) and member and isinstance(member[0], Neuron):
+                for layer, inner_record in zip(member, stored, strict=True):
+                    layer._note_overridden(inner_record)
 
     def _call_init(self, numOutputs: int, arguments: dict[str, Any], optimization: Any, batch: int) -> None:
         taken = inspect.signature(self.Init).parameters

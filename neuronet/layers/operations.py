@@ -197,8 +197,15 @@ class Operations(Neuron):
         self._run("Copy", min(source.Total(), target.Total()), ELEMENT, source, target)
 
     def _swap(self, a: CBufferFloat, b: CBufferFloat) -> None:
-        """Where the original exchanges two buffers' pointers, exchange their contents."""
+        """Exchange two buffers' contents."""
         self._run("Swap", min(a.Total(), b.Total()), ELEMENT, a, b)
+
+    def _exchange_gradients(self, layer: Any, other: Any) -> None:
+        """Swap two layers' gradient buffers, as the original does. Whatever else holds one of them keeps it."""
+        if layer.getGradient() is layer.Gradient:
+            self.OpenCL.exchange_gradients(layer, other)
+        else:  # It is idle, and stands for the layer before it.
+            self._swap(layer.getGradient(), other.Gradient)
 
     def _sum(self, a: CBufferFloat, b: CBufferFloat, out: CBufferFloat, multiplier: float = 1) -> None:
         self._run("SumMatrix", min(a.Total(), b.Total(), out.Total()), ELEMENT, a, b, out, multiplier)
@@ -253,6 +260,11 @@ class Operations(Neuron):
             pairs = zip(ours, theirs, strict=True) if isinstance(ours, list) else [(ours, theirs)]
             for layer, other in pairs:
                 layer.WeightsUpdate(other, tau)
+
+    def _soft_update_all_inner(self, source: Any, tau: float) -> None:
+        """For a class whose WeightsUpdate the original declares without a body."""
+        for (_, layer), (_, other) in zip(self.inner(), source.inner(), strict=True):
+            layer.WeightsUpdate(other, tau)
 
     def _state(self, names: WeightNames) -> list[CBufferFloat]:
         """The optimiser's buffers for the named weights."""

@@ -42,8 +42,8 @@ class CNeuronBatchNormOCL(PassesThrough):
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self.PrevLayer = prev
         if self._idle():
+            self.PrevLayer = prev
             self.SetActivationFunction(prev.Activation())
             return
         self._run("CountBatch", 1, 1, self.iBatchCount, self.iBatchSize)
@@ -108,8 +108,8 @@ class CNeuronRevINDenormOCL(CNeuronBatchNormOCL):
         return self
 
     def feedForward(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
-        self.PrevLayer = prev
         if self._idle():
+            self.PrevLayer = prev
             self.SetActivationFunction(prev.Activation())
             return
         buffers = (prev.getOutput(), self.BatchOptions, self.Output)
