@@ -24,6 +24,7 @@ class Case:
         self.spec = json.loads((self.folder / "case.json").read_text())
         self.limits = json.loads((self.folder / "tolerance.json").read_text())
         self.release = Release.named(self.spec["release"], **self.spec["constants"])
+        self.is_large = not (self.folder / "start.nnw").exists()
         self.reloads = self.spec.get("reload", True)  # false where the original cannot run what it has loaded
 
     @cached_property

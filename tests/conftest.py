@@ -1,11 +1,44 @@
+import os
 from typing import NamedTuple
 
 import numpy as np
 import pytest
+from cases import Case
 from models import write_bars
 
 from neuronet.cli.main import main
 from neuronet.market.synthetic import random_bars
+
+# The tests that hold a case to the original's own results. They run for every case, however large.
+OF_FIDELITY = (
+    "test_a_new_network_and_its_first_steps",
+    "test_prediction",
+    "test_five_training_steps",
+    "test_twin_predicts_what_the_original_did",
+)
+QUICK_BYTES = 12_000  # of a case's model
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A large case is slow, and is spared the other tests. A middling one is slow only in those."""
+    kept = []
+    for item in items:
+        case = getattr(item, "callspec", None) and item.callspec.params.get("case")
+        if isinstance(case, Case):
+            is_of_fidelity = item.originalname in OF_FIDELITY
+            if case.is_large and not is_of_fidelity:
+                continue
+            if case.is_large or (not is_of_fidelity and case.start.stat().st_size > QUICK_BYTES):
+                item.add_marker("slow")
+        kept.append(item)
+    items[:] = kept
+
+
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    """Transpiled programs stay out of the user's cache."""
+    os.environ["NEURONET_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 class Done(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from neuronet.layers.base.batchnorm import STATE, CNeuronBatchNormOCL, CNeuronRevINDenormOCL
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.policy.multi_model import CNeuronMultiModel
 from neuronet.layers.weights import OUTGOING, WeightSet
 from neuronet.network.net import CNet
 
@@ -31,10 +32,13 @@ def learnt_by(net: CNet, index: int) -> dict[str, WeightSet]:
     if index == 0:
         return {}
     prev, layer = net.layers[index - 1 : index + 1]
-    incoming = {f"{prev.name}.{name}": found for name, found in prev.trainable().items() if name == OUTGOING.values}
-    inside = stored_in(layer)
-    inside.pop(f"{layer.name}.{OUTGOING.values}", None)
-    return incoming | inside
+    incoming = {name: found for name, found in stored_in(prev).items() if name == _outgoing_name(prev)}
+    return incoming | {name: found for name, found in stored_in(layer).items() if name != _outgoing_name(layer)}
+
+
+def _outgoing_name(layer: CNeuronBaseOCL) -> str | None:
+    """MultiModel has none: it keeps its own weights where other classes keep the next layer's."""
+    return None if isinstance(layer, CNeuronMultiModel) else f"{layer.name}.{OUTGOING.values}"
 
 
 def is_frozen(net: CNet, index: int) -> bool:
