@@ -114,6 +114,8 @@ class Recorder:
             if self.has_first:
                 self.first_steps(net)
             results["start.nnw"] = self.rig.saved(net)
+        if self.is_sketched("start.nnw", start) and "start.nnw" in results:
+            start = results["start.nnw"]  # A port will go on from its own, which differs by as much.
         noisy_start = bytearray(start)
         for values in saved_buffers(noisy_start, self.rig.real):
             values[:] = with_noise(values, self.random)
