@@ -79,8 +79,8 @@ class CNeuronEmbeddingOCL(CNeuronBaseOCL):
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         buffers = (self.WeightsEmbedding, self.Gradient, self._input(prev), *self._state(EMBEDDINGS))
-        arguments = (*buffers, self._starts, self._deviations, self.i_WindowOut)
-        self._run("EmbeddingUpdateWeightsAdam", self.WeightsEmbedding.Total(), ELEMENT, *arguments)
+        windows = (self._starts, self._deviations, self.i_WindowOut)
+        self._run("EmbeddingUpdateWeightsAdam", self.WeightsEmbedding.Total(), ELEMENT, *buffers, *windows)
 
     def WeightsUpdate(self, source: Any, tau: float) -> None:
         super().WeightsUpdate(source, tau)

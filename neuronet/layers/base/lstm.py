@@ -52,7 +52,7 @@ class CNeuronLSTMOCL(CNeuronBaseOCL):
         arguments={"variables": Size(None, "m_iVariables"), "numNeurons": Size("count", _saved_cells, "cells")},
     )
 
-    has_all_gates = Switch({"2024-05": lambda layout: bool(layout.lstm_variables)})
+    has_all_gates: Switch[bool] = Switch({"2024-05": lambda layout: bool(layout.lstm_variables)})
 
     m_cWeightsLSTM: CBufferFloat
 

@@ -60,8 +60,8 @@ class CNeuronMultiModel(CNeuronBaseOCL):
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
         inputs, outputs = self._shape(prev)
         buffers = (self.Weights, self.Gradient, prev.getOutput(), *self._state(OUTGOING))
-        arguments = (*buffers, self._next_rate(corrected=True), self.iUpdateModel, inputs, outputs)
-        self._run("UpdateWeightsAdamMultiModels", (inputs + 1) * outputs, ELEMENT, *arguments)
+        step = (self._next_rate(corrected=True), self.iUpdateModel, inputs, outputs)
+        self._run("UpdateWeightsAdamMultiModels", (inputs + 1) * outputs, ELEMENT, *buffers, *step)
 
     def draw_model(self) -> np.ndarray:
         return np.floor(self.OpenCL.random.MathRand(1) / RAND_MAX * (self.iModels - 1) + 0.5)
