@@ -2800,6 +2800,346 @@ KERNEL Sum5Matrix(ELEMENTS, global const real *a BY(1), global const real *b BY(
 // FAMILY forecast
 // =====================================================================================================================
 
+// ---------------------------------------------------------------------------------------------------------------------
+// Wavelets
+
+// Item: a point of the series. The original uses a convolution's backward kernel, so MAX_GRAD bounds the result.
+KERNEL WaveletsToSeries(ELEMENTS, global const real *wavelets, global const real *shares, global real *out BY(1),
+                        int window, int filters) {
+  EACH_ELEMENT(i) {
+    real sum = 0;
+    SUM_OVER(sum, filter, 0, filters, 1, shares[filter] * wavelets[filter * (window + 1) + i]);
+    out[i] = clipped(task, sum);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// The Fourier transform
+
+// The index with its bits in reverse order. `length` is a power of two.
+INLINE int bits_reversed(int index, int length) {
+  int reversed = 0;
+  for (int bit = 1; bit < length; bit *= 2) reversed = 2 * reversed + (index & bit ? 1 : 0);
+  return reversed;
+}
+
+// Item: a row, of `window` values in and `length` out. The forward transform has the positive exponent.
+// The original copies where it should swap, so a place and its bit reversal both get the value of the later one. It
+// pads only the earlier of the two with zeros; the later one reads on into the next row.
+KERNEL FFT(ROWS, global const real *in_re, global const real *in_im, global real *out_re BY(length),
+           global real *out_im BY(length), int rows, int window, int is_complex, int length, int reverse) {
+  const real scale = reverse ? ONE / length : ONE, direction = reverse ? -ONE : ONE;
+  EACH_ROW(row) {
+    global real *re = out_re + row * length, *im = out_im + row * length;
+    EACH(i, length) {
+      const int taken = max(i, bits_reversed(i, length)), at = row * window + taken;
+      const int is_given = taken < window || (taken == i && at < rows * window);
+      re[i] = is_given ? in_re[at] * scale : ZERO;
+      im[i] = is_given && is_complex ? in_im[at] * scale : ZERO;
+    }
+    for (int span = 1; span < length; span *= 2) {
+      SYNC;
+      EACH(pair, length / 2) {
+        const int offset = pair & (span - 1), low = 2 * pair - offset, high = low + span;
+        const real half_turns = direction * offset / span, cosine = cospi(half_turns), sine = sinpi(half_turns);
+        const real turned_re = cosine * re[high] - sine * im[high], turned_im = sine * re[high] + cosine * im[high];
+        re[high] = re[low] - turned_re, im[high] = im[low] - turned_im;
+        re[low] += turned_re, im[low] += turned_im;
+      }
+    }
+  }
+}
+
+// Item: a complex number, which is multiplied by 1 + i.
+KERNEL ComplexLayer(ELEMENTS, global const real *in_re BY(1), global const real *in_im BY(1), global real *out_re BY(1),
+                    global real *out_im BY(1)) {
+  EACH_ELEMENT(i) out_re[i] = in_re[i] - in_im[i], out_im[i] = in_im[i] + in_re[i];
+}
+
+// Item: a complex number.
+KERNEL ComplexLayerGradient(ELEMENTS, global real *re_g BY(1), global real *im_g BY(1),
+                            global const real *out_re_g BY(1), global const real *out_im_g BY(1)) {
+  EACH_ELEMENT(i) re_g[i] = out_re_g[i] + out_im_g[i], im_g[i] = out_im_g[i] - out_re_g[i];
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Complex numbers. In a buffer, each real part is followed by its imaginary part.
+
+#if FLOAT64
+typedef double2 Complex;
+#else
+typedef float2 Complex;
+#endif
+
+INLINE Complex complex_at(global const real *values, int index) { return vload2(index, values); }
+
+INLINE void put_complex(const Task task, global real *values, int index, Complex z) {
+  values[2 * index] = checked(task, z.x), values[2 * index + 1] = checked(task, z.y);
+}
+
+INLINE Complex complex_product(Complex a, Complex b) { return (Complex)(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x); }
+
+// Zero where the divisor is zero.
+INLINE Complex complex_quotient(Complex a, Complex b) {
+  const real square = dot(b, b);
+  return square > 0 ? complex_product(a, (Complex)(b.x, -b.y)) / square : (Complex)ZERO;
+}
+
+INLINE Complex group_complex_sum(const Task task, Complex z) {
+  const real re = group_sum(task, z.x);
+  return (Complex)(re, group_sum(task, z.y));
+}
+
+// Item: a row of `dimension` numbers. A row without spread becomes zeros.
+KERNEL ComplexNormalize(ROWS, global const real *in, global real *out, global real *means, global real *deviations,
+                        int dimension) {
+  EACH_ROW(row) {
+    const int from = row * dimension, to = from + dimension;
+    Complex sum = 0;
+    EACH_OF(i, from, to) sum += complex_at(in, i);
+    const Complex mean = group_complex_sum(task, sum) / (real)dimension;
+    real squares = 0;
+    EACH_OF(i, from, to) squares += dot(complex_at(in, i) - mean, complex_at(in, i) - mean);
+    const real deviation = sqrt(checked(task, group_sum(task, squares)) / dimension);
+    EACH_OF(i, from, to) put_complex(task, out, i, deviation > 0 ? (complex_at(in, i) - mean) / deviation : (Complex)0);
+    if (LANE == 0) put_complex(task, means, row, mean), deviations[row] = deviation;
+  }
+}
+
+INLINE real deviation_or_one(real deviation) { return deviation > 0 ? deviation : ONE; }
+
+// Item: a row.
+KERNEL ComplexNormalizeGradient(ROWS, global real *in_g, global const real *out_g, global const real *deviations,
+                                int dimension) {
+  EACH_ROW(row) EACH_OF(i, row * dimension, (row + 1) * dimension)
+    put_complex(task, in_g, i, complex_at(out_g, i) / deviation_or_one(deviations[row]));
+}
+
+// Item: a row.
+KERNEL ComplexUnNormalize(ROWS, global const real *in, global real *out, global const real *means,
+                          global const real *deviations, int dimension) {
+  EACH_ROW(row) EACH_OF(i, row * dimension, (row + 1) * dimension)
+    put_complex(task, out, i, complex_at(in, i) * deviation_or_one(deviations[row]) + complex_at(means, row));
+}
+
+// Item: a row.
+KERNEL ComplexUnNormalizeGradient(ROWS, global real *in_g, global const real *out_g, global const real *deviations,
+                                  int dimension) {
+  EACH_ROW(row) EACH_OF(i, row * dimension, (row + 1) * dimension)
+    put_complex(task, in_g, i, complex_at(out_g, i) * deviation_or_one(deviations[row]));
+}
+
+// Item: an input. The original leaves out the first input of each window, and applies neither a slope nor MAX_GRAD.
+KERNEL CalcHiddenGradientComplexConv(ELEMENTS, global const real *weights, global const real *out_g, global real *in_g,
+                                     int window, int filters, int units) {
+  EACH_ELEMENT(i) {
+    const int unit = i / window, column = i % window;
+    Complex sum = 0;
+    if (column > 0 && unit < units)
+      SUM_OVER(sum, filter, 0, filters, 1,
+               complex_product(complex_at(out_g, unit * filters + filter),
+                               complex_at(weights, filter * (window + 1) + column)));
+    put_complex(task, in_g, i, sum);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Complex attention. The buffers are laid out as for MHAttentionScore.
+
+// Item: a query of a head. The real part of an exponent counts up to +-20.
+KERNEL ComplexMHAttentionScore(ROWS, global const real *qkv, global real *scores, int units, int heads, int width) {
+  EACH_ROW(i) {
+    const int head = i % heads, query = qkv_start(i / heads, 0, head, heads, width);
+    Complex sum = 0;
+    EACH(key, units) {
+      const int start = qkv_start(key, 1, head, heads, width);
+      Complex exponent = 0;
+      SUM_OVER(exponent, d, 0, width, 1, complex_product(complex_at(qkv, query + d), complex_at(qkv, start + d)));
+      exponent /= sqrt((real)width);
+      const Complex raised = exp(within(exponent.x, -20, 20)) * (Complex)(cos(exponent.y), sin(exponent.y));
+      put_complex(task, scores, i * units + key, raised);
+      sum += raised;
+    }
+    sum = group_complex_sum(task, sum);
+    if (dot(sum, sum) > 0) EACH_OF(at, i * units, (i + 1) * units)
+      put_complex(task, scores, at, complex_quotient(complex_at(scores, at), sum));
+  }
+}
+
+// Item: an output.
+KERNEL ComplexMHAttentionOut(ELEMENTS, global const real *scores, global const real *qkv, global real *out, int units,
+                             int heads, int width) {
+  EACH_ELEMENT(i) {
+    const int row = i / width, head = row % heads;
+    Complex sum = 0;
+    SUM_OVER(sum, key, 0, units, 1,
+             complex_product(complex_at(scores, row * units + key),
+                             complex_at(qkv, qkv_start(key, 2, head, heads, width) + i % width)));
+    put_complex(task, out, i, sum);
+  }
+}
+
+// Item: a query of a head. A pull is how the output changes with a query's product with a key. The original judges
+// that by the first dimension of the values alone.
+KERNEL ComplexMHAttentionPulls(ROWS, global const real *qkv, global const real *scores, global real *pulls, int units,
+                               int heads, int width) {
+  EACH_ROW(i) {
+    Complex mean = 0;
+    EACH(key, units) {
+      const Complex value = complex_at(qkv, qkv_start(key, 2, i % heads, heads, width));
+      mean += complex_product(complex_at(scores, i * units + key), value);
+    }
+    mean = group_complex_sum(task, mean);
+    EACH(key, units) {
+      const Complex apart = complex_at(qkv, qkv_start(key, 2, i % heads, heads, width)) - mean;
+      const Complex pull = complex_product(complex_at(scores, i * units + key), apart);
+      put_complex(task, pulls, i * units + key, pull / sqrt((real)width));
+    }
+  }
+}
+
+// Item: one dimension of a unit's query, key and value in a head.
+KERNEL ComplexMHAttentionGradients(ELEMENTS, global const real *qkv, global real *qkv_g, global const real *scores,
+                                   global const real *pulls, global const real *out_g, int units, int heads,
+                                   int width) {
+  EACH_ELEMENT(i) {
+    const int row = i / width, unit = row / heads, head = row % heads, d = i % width;
+    Complex query_g = 0, key_g = 0, value_g = 0;
+    for (int other = 0; other < units; other++) {
+      const int other_row = other * heads + head;
+      const Complex query = complex_at(qkv, qkv_start(other, 0, head, heads, width) + d);
+      const Complex key = complex_at(qkv, qkv_start(other, 1, head, heads, width) + d);
+      const Complex gradient = complex_at(out_g, other_row * width + d);
+      query_g += complex_product(complex_at(pulls, row * units + other), key);
+      key_g += complex_product(complex_product(complex_at(pulls, other_row * units + unit), gradient), query);
+      value_g += complex_product(complex_at(scores, other_row * units + unit), gradient);
+    }
+    query_g = complex_product(query_g, complex_at(out_g, i));
+    put_complex(task, qkv_g, qkv_start(unit, 0, head, heads, width) + d, query_g);
+    put_complex(task, qkv_g, qkv_start(unit, 1, head, heads, width) + d, key_g);
+    put_complex(task, qkv_g, qkv_start(unit, 2, head, heads, width) + d, value_g);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// ATFNet
+
+// Item: a spectrum. Its weight is the strongest frequency's share of all the amplitudes.
+KERNEL MainFreqWeight(ROWS, global const real *spectra, global real *weights, int dimension) {
+  EACH_ROW(row) {
+    real total = 0, strongest = 0;
+    EACH_OF(i, row * dimension, (row + 1) * dimension) {
+      const real amplitude = sqrt(dot(complex_at(spectra, i), complex_at(spectra, i)));
+      total += amplitude, strongest = fmax(strongest, amplitude);
+    }
+    total = group_sum(task, total);
+    strongest = group_max(task, strongest);
+    if (LANE == 0) weights[row] = checked(task, total > 0 ? strongest / total : ZERO);
+  }
+}
+
+// Item: an output. Each row of `dimension` has one weight.
+KERNEL WeightedSum(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *out BY(1),
+                   global const real *weights, int dimension) {
+  EACH_ELEMENT(i) out[i] = checked(task, a[i] * weights[i / dimension] + b[i] * (1 - weights[i / dimension]));
+}
+
+// Item: an output.
+KERNEL WeightedSumGradient(ELEMENTS, global real *a_g BY(1), global real *b_g BY(1), global const real *out_g BY(1),
+                           global const real *weights, int dimension) {
+  EACH_ELEMENT(i) a_g[i] = out_g[i] * weights[i / dimension], b_g[i] = out_g[i] * (1 - weights[i / dimension]);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// TEMPO. `plr` is PLR's output for `length` points of several variables: rows of slopes, intercepts and shares in turn.
+
+// How many points a segment covers. Past the last segment, each point is one of its own.
+INLINE int segment_points(global const real *plr, int segment, int variable, int length, int variables) {
+  const real share = value_or_zero(plr, (long)(3 * segment + 2) * variables + variable, length * variables);
+  return within(share * length, 1, length);
+}
+
+// Item: a point of a variable.
+KERNEL CutTrendAndOther(ELEMENTS, global const real *in BY(1), global const real *plr, global real *trend BY(1),
+                        global real *other BY(1), int length, int variables) {
+  EACH_ELEMENT(i) {
+    const int variable = i % variables, total = length * variables;
+    int segment = 0, along = i / variables, points;
+    while (along >= (points = segment_points(plr, segment, variable, length, variables))) along -= points, segment++;
+    const long at = (long)3 * segment * variables + variable;
+    trend[i] = checked(task, value_or_zero(plr, at, total) * along + value_or_zero(plr, at + variables, total));
+    other[i] = in[i] - trend[i];
+  }
+}
+
+// Item: a value of `plr`. Adds to the gradients of the slopes and the intercepts.
+KERNEL CutTrendGradient(ELEMENTS, global const real *plr, global real *plr_g BY(1), global const real *trend_g,
+                        int length, int variables) {
+  EACH_ELEMENT(i) {
+    const int variable = i % variables, segment = i / variables / 3, is_slope = i / variables % 3 == 0;
+    if (i / variables % 3 == 2) continue;
+    int start = 0;
+    for (int earlier = 0; earlier < segment && start < length; earlier++)
+      start += segment_points(plr, earlier, variable, length, variables);
+    const int points = min(segment_points(plr, segment, variable, length, variables), length - start);
+    real sum = 0;
+    for (int x = 0; x < points; x++) sum += trend_g[(start + x) * variables + variable] * (is_slope ? x : 1);
+    plr_g[i] += checked(task, sum);
+  }
+}
+
+// Item: an element.
+KERNEL CutOneFromAnother(ELEMENTS, global const real *in BY(1), global const real *cut BY(1),
+                         global real *other BY(1)) {
+  EACH_ELEMENT(i) other[i] = in[i] - cut[i];
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// STNN
+
+// Item: a query of a head. As in MH2AttentionOut, only the last dimension scores. The sum runs over the keys up to the
+// query's own, but only those at least `lag` before it get their share.
+KERNEL MH2AttentionOutMasked(ROWS, global const real *q, global const real *kv, global real *scores, global real *out,
+                             int keys, int heads, int heads_kv, int width, int lag) {
+  const int line = 2 * heads_kv * width;
+  EACH_ROW(i) {
+    const int query = i / heads, seen = clamp(query - lag + 1, 0, keys);
+    global const real *own_keys = kv + i % heads % heads_kv * width, *values = own_keys + heads_kv * width;
+    global real *own = scores + i * keys;
+    const real asked = q[i * width + width - 1];
+    real sum = 0;
+    EACH(key, min(query + 1, keys)) sum += own[key] = exp(asked * own_keys[key * line + width - 1] / sqrt((real)width));
+    sum = group_sum(task, sum);
+    EACH(key, keys) own[key] = key < seen && sum > 0 && is_finite(sum) ? own[key] / sum : ZERO;
+    SYNC;
+    EACH(d, width) {
+      real attended = 0;
+      SUM_OVER(attended, key, 0, seen, 1, own[key] * values[key * line + d]);
+      out[i * width + d] = checked(task, attended);
+    }
+  }
+}
+
+// Item: a dimension of a head of a key. Adds the part of its gradient that vanishes where a query's scores sum to 1.
+// The original takes the first head's scores for every head, and counts them once for each head from this one on.
+KERNEL MH2MaskedKeyGradients(ELEMENTS, global const real *q, global const real *kv, global real *kv_g,
+                             global const real *scores, global const real *out_g, int queries, int keys, int heads,
+                             int heads_kv, int width, int lag) {
+  const int used = min(heads, heads_kv);
+  EACH_ELEMENT(i) {
+    const int d = i % width, head = i / width % used, key = i / (width * used);
+    const int at = (2 * heads_kv * key + head) * width + d;
+    real sum = 0;
+    for (int query = key + lag; query < queries; query++) {
+      global const real *own = scores + query * heads * keys;
+      real shared_out = 0;
+      SUM_OVER(shared_out, other, 0, min(query - lag + 1, keys), 1, own[other]);
+      sum += own[key] * (1 - shared_out) * out_g[(head + query) * width + d] * q[(query * heads + head) * width + d];
+    }
+    kv_g[at] += checked(task, sum * (heads - head) * kv[at + heads_kv * width] / sqrt((real)width));
+  }
+}
+
 // =====================================================================================================================
 // FAMILY relative
 // =====================================================================================================================
