@@ -2796,6 +2796,227 @@ KERNEL Sum5Matrix(ELEMENTS, global const real *a BY(1), global const real *b BY(
 // FAMILY vision
 // =====================================================================================================================
 
+// ---------------------------------------------------------------------------------------------------------------------
+// MFT
+
+// Item: an element of one future, which starts at `start` in `out`.
+KERNEL MFTStoreFuture(ELEMENTS, global const real *a BY(1), global const real *b BY(1), global real *out, int start) {
+  EACH_ELEMENT(i) out[start + i] = checked(task, (a[i] + b[i]) / 2);
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// XCiT. Each unit has a row of queries, then of keys, then of values, each of heads x width channels. The scores run by
+// the key's channel within its head, then by head, then by the query's channel.
+
+// Item: a channel of the queries or of the keys, which is scaled to length 1 over the units, in place.
+KERNEL XCiTNormalize(ROWS, global real *qkv, int units, int channels) {
+  EACH_ROW(channel) {
+    global real *column = qkv + channel;
+    real squares = 0;
+    EACH(unit, units) squares += column[unit * 3 * channels] * column[unit * 3 * channels];
+    const real length = sqrt(checked(task, group_sum(task, squares)));
+    if (length > 0) EACH(unit, units) column[unit * 3 * channels] /= length;
+  }
+}
+
+// Item: a row of the scores: one channel of the keys against each of its head's channels of the queries.
+KERNEL XCiTScores(ROWS, global const real *qkv, global real *scores BY(width), int units, int heads, int width) {
+  const int channels = heads * width;
+  EACH_ROW(i) {
+    global const real *queries = qkv + i % heads * width, *key = queries + channels + i / heads;
+    global real *own = scores + i * width;
+    column_dots(task.shared, own, queries, 3 * channels, key, 3 * channels, units, width, 0);
+    real sum = 0;
+    EACH(d, width) sum += own[d] = exp(own[d] / sqrt((real)units));
+    sum = checked(task, group_sum(task, sum));
+    EACH(d, width) own[d] = width == 1 ? ONE : own[d] / sum;
+  }
+}
+
+// Item: an element of `out`. That has no room for the last results if the heads do not share the window evenly.
+KERNEL XCiTOut(ELEMENTS, global const real *qkv, global const real *scores, global real *out BY(1), int units,
+               int heads, int width) {
+  const int channels = heads * width;
+  EACH_ELEMENT(i) {
+    const int unit = i / channels, head = i / width % heads;
+    global const real *values = qkv + (3 * unit + 2) * channels + head * width;
+    global const real *shares = scores + i % width * channels + head * width;
+    real sum = 0;
+    SUM_OVER(sum, d, 0, width, 1, values[d] * shares[d]);
+    out[i] = checked(task, sum);
+  }
+}
+
+INLINE real xcit_gradient_at(global const real *out_g, int at, int size) { return at < size ? out_g[at] : ZERO; }
+
+// Item: a channel of a unit, with its query, key and value. `out_g` has `size` elements. For a query, the original
+// takes only the first row of its head's scores, and gradients that lie a head apart. For a key, it takes the first
+// head's scores and its own head's first gradient.
+KERNEL XCiTInsideGradients(ELEMENTS, global const real *qkv, global real *qkv_g, global const real *scores,
+                           global const real *out_g, int size, int units, int heads, int width) {
+  const int channels = heads * width;
+  EACH_ELEMENT(i) {
+    const int d = i % width, head = i / width % heads, first = i - d, start = i / channels * 3 * channels + head * width;
+    global const real *queries = qkv + start, *keys = queries + channels, *values = keys + channels;
+    global const real *first_row = scores + head * width;
+    real to_query = 0, to_key = 0, to_value = 0, mean = 0;
+    SUM_OVER(to_value, r, 0, width, 1, xcit_gradient_at(out_g, first + r, size) * first_row[r * channels + d]);
+    SUM_OVER(mean, c, 0, width, 1, first_row[c] * xcit_gradient_at(out_g, first + c * width, size));
+    SUM_OVER(to_query, c, 0, width, 1,
+             keys[c] * first_row[c] * (xcit_gradient_at(out_g, first + c * width, size) - mean));
+    for (int r = 0; r < width; r++) {
+      global const real *row = scores + r * channels;
+      real attended = 0;
+      SUM_OVER(attended, c, 0, width, 1, row[c] * values[c]);
+      to_key += queries[r] * row[d] * (values[d] - attended);
+    }
+    const real scale = sqrt((real)units);
+    qkv_g[start + d] = checked(task, to_query * values[d] / scale);
+    qkv_g[start + channels + d] = checked(task, to_key * xcit_gradient_at(out_g, first, size) / scale);
+    qkv_g[start + 2 * channels + d] = checked(task, to_value);
+  }
+}
+
+// Item: a normalised value. Gamma and beta each take a step, and decay.
+KERNEL XCiTUpdateOptionsMomentum(ELEMENTS, global real *options BY(7), global const real *out_g BY(1), int neurons) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    global real *own = options + i * 7;
+    for (int j = 0; j < 2; j++) {
+      const real step = c.lr * out_g[i] * (j ? ONE : own[NORMALISED]) + c.momentum * own[STATE + j];
+      own[STATE + j] = checked(task, step);
+      own[GAMMA + j] += step - c.lr * batch_decay(c, own[GAMMA + j], neurons);
+    }
+  }
+}
+
+// Item: a normalised value. A step of 0 / 0 is no fault: gamma then only decays, and beta stays as it is.
+KERNEL XCiTUpdateOptionsAdam(ELEMENTS, global real *options BY(9), global const real *out_g BY(1), int neurons) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    global real *own = options + i * 9;
+    real steps[2];
+    for (int j = 0; j < 2; j++) {
+      const real gradient = j ? out_g[i] : out_g[i] * own[NORMALISED];
+      own[STATE + j] = checked(task, c.b1 * own[STATE + j] + (1 - c.b1) * gradient);
+      own[STATE + 2 + j] = checked(task, c.b2 * own[STATE + 2 + j] + (1 - c.b2) * (gradient * gradient));
+      steps[j] = c.lr * own[STATE + j] / sqrt(own[STATE + 2 + j]);
+    }
+    const real gamma_step = is_finite(steps[0]) && is_finite(steps[1]) ? steps[0] : ZERO;
+    own[GAMMA] += gamma_step - batch_decay(c, own[GAMMA], neurons);
+    if (is_finite(steps[1])) own[BETA] += steps[1] - batch_decay(c, own[BETA], neurons);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// DOT. The queries, keys and values lie as XCiT's do. Each head of a unit has three scores, for its neighbours in their
+// order: the unit before, itself and the next, as far as they exist.
+
+INLINE int dot_first_neighbour(int unit) { return max(unit - 1, 0); }
+
+INLINE int dot_neighbours(int unit, int units) { return min(unit + 2, units) - dot_first_neighbour(unit); }
+
+// Where a head's queries (part 0), keys (1) or values (2) start.
+INLINE int dot_start(int unit, int part, int head, int heads, int width) {
+  return ((3 * unit + part) * heads + head) * width;
+}
+
+// The share that a head of `asker` gives to `unit`.
+INLINE real dot_share(global const real *scores, int asker, int unit, int head, int heads) {
+  return scores[(asker * heads + head) * 3 + unit - dot_first_neighbour(asker)];
+}
+
+// Item: a head of a unit. All heads use the first one's bias. The shares weigh the first three values of the unit
+// itself, not those of its neighbours, so all of a head's results are equal. Where exp leaves its range, the head
+// attends to nothing and its total is 0; that is no fault.
+KERNEL DOTFeedForward(ELEMENTS, global const real *qkv, global const real *bias, global real *scores BY(3),
+                      global real *totals BY(1), global real *out BY(width), int units, int heads, int width) {
+  EACH_ELEMENT(i) {
+    const int unit = i / heads, head = i % heads, count = dot_neighbours(unit, units);
+    global const real *query = qkv + dot_start(unit, 0, head, heads, width);
+    global real *own = scores + i * 3;
+    real total = 0, attended = 0;
+    for (int n = 0; n < count; n++) {
+      global const real *key = qkv + dot_start(dot_first_neighbour(unit) + n, 1, head, heads, width);
+      real product = 0;
+      SUM_OVER(product, d, 0, width, 1, query[d] * key[d]);
+      total += own[n] = exp(product + bias[unit * heads * 3 + n]);
+    }
+    totals[i] = total = is_finite(total) ? total : ZERO;
+    for (int n = 0; n < count; n++) {
+      const int at = dot_start(unit, 2, head, heads, width) + n;
+      own[n] = total == 0 ? ZERO : own[n] == total ? ONE : own[n] / total;
+      if (at < 3 * units * heads * width) attended += own[n] * qkv[at];
+    }
+    for (int d = 0; d < width; d++) out[i * width + d] = checked(task, attended);
+  }
+}
+
+// Item: a head of a unit. `bias_g` gets the gradients of its scores, which are also those of the bias.
+KERNEL DOTBiasGradients(ELEMENTS, global const real *qkv, global const real *scores BY(3),
+                        global const real *out_g BY(width), global real *bias_g BY(3), int units, int heads,
+                        int width) {
+  EACH_ELEMENT(i) {
+    const int unit = i / heads, count = dot_neighbours(unit, units);
+    global const real *own = scores + i * 3;
+    real weighted[3];
+    for (int n = 0; n < count; n++) {
+      global const real *value = qkv + dot_start(dot_first_neighbour(unit) + n, 2, i % heads, heads, width);
+      real agreement = 0;
+      SUM_OVER(agreement, d, 0, width, 1, value[d] * out_g[i * width + d]);
+      weighted[n] = own[n] * agreement;
+    }
+    for (int n = 0; n < count; n++) {
+      real pull = 0;
+      for (int other = 0; other < count; other++) pull += weighted[other] * (other == n ? 1 - own[n] : -own[n]);
+      bias_g[i * 3 + n] = checked(task, pull);
+    }
+  }
+}
+
+// Item: an element of `qkv_g`. For a key, the original compares a unit's index with a channel's, and so does this.
+KERNEL DOTInsideGradients(ELEMENTS, global const real *qkv, global const real *scores, global const real *out_g,
+                          global const real *bias_g, global real *qkv_g BY(1), int units, int heads, int width) {
+  const int channels = heads * width;
+  EACH_ELEMENT(i) {
+    const int d = i % width, head = i / width % heads, part = i / channels % 3, unit = i / (3 * channels);
+    const int first = dot_first_neighbour(unit), end = first + dot_neighbours(unit, units);
+    global const real *gradients = out_g + head * width + d;
+    real sum = 0;
+    for (int other = first; other < end; other++) {
+      if (part == 0) {
+        sum += dot_share(bias_g, unit, other, head, heads) * qkv[dot_start(other, 1, head, heads, width) + d];
+      } else if (part == 2) {
+        sum += dot_share(scores, other, unit, head, heads) * gradients[other * channels];
+      } else {
+        const real share = dot_share(scores, other, unit, head, heads);
+        real pull = 0;
+        for (int asker = first; asker < end; asker++)
+          pull += dot_share(scores, asker, unit, head, heads) * gradients[asker * channels] *
+                  (asker == d ? 1 - share : -share);
+        sum += pull * qkv[dot_start(other, 0, head, heads, width) + d];
+      }
+    }
+    if (part == 1) {
+      real values = 0;
+      SUM_OVER(values, c, 0, width, 1, qkv[dot_start(unit, 2, head, heads, width) + c]);
+      sum *= values;
+    }
+    qkv_g[i] = checked(task, sum);
+  }
+}
+
+// Item: an element of the bias.
+KERNEL RPBUpdateAdam(ELEMENTS, global real *bias BY(1), global const real *bias_g BY(1), global real *first BY(1),
+                     global real *second BY(1)) {
+  const Constants c = task.constants;
+  EACH_ELEMENT(i) {
+    first[i] = checked(task, c.b1 * first[i] + (1 - c.b1) * bias_g[i]);
+    second[i] = checked(task, c.b2 * second[i] + (1 - c.b2) * (bias_g[i] * bias_g[i]));
+    bias[i] = moved(c, bias[i], second[i] == 0 ? first[i] : first[i] / sqrt(second[i]), 1);
+  }
+}
+
 // =====================================================================================================================
 // FAMILY forecast
 // =====================================================================================================================

@@ -9,6 +9,7 @@ from neuronet.device.buffer import CBufferFloat, Storage
 from neuronet.layers.base.batchnorm import BETA, GAMMA, MEAN, VARIANCE, CNeuronBatchNormOCL
 from neuronet.layers.base.conformer import CNeuronConformer
 from neuronet.layers.base.dense import CNeuronBaseOCL
+from neuronet.layers.vision.xcit import CNeuronXCiTOCL
 from neuronet.network.net import CNet
 from neuronet.network.weights import neurons
 from neuronet.torch.buffers import tensor_of
@@ -98,21 +99,24 @@ class Tensors:
             if (storage := weights.values.storage) not in self.held:
                 self._hold(storage, f"{neuron.name}.{member}", self._names[storage], learnt=True)
         if isinstance(neuron, CNeuronBatchNormOCL) and neuron.BatchOptions.storage not in self.columns:
-            self._split_options(neuron)
+            self._split_options(neuron.name, neuron.BatchOptions, neuron.stride)
+        if isinstance(neuron, CNeuronXCiTOCL):
+            for member, options in neuron.statistics().items():
+                self._split_options(f"{neuron.name}.{member}", options, neuron.stride)
         if isinstance(neuron, CNeuronConformer):
             # Its sums stop at the last whole key, and the rest of its output is handed on from pass to pass.
             # OUT.fit files hold that rest under this name, even where it is empty.
             output, summed = neuron.Output.storage, neuron.Neurons() - neuron.Neurons() % neuron.iDimension
             self._hold(output, f"{neuron.name}.remainder", self._names[output], slice(summed, None), skipped=summed)
 
-    def _split_options(self, norm: CNeuronBatchNormOCL) -> None:
+    def _split_options(self, owner: str, buffer: CBufferFloat, stride: int) -> None:
         """One buffer holds both statistics and weights, which PyTorch has to keep apart."""
-        storage, options = norm.BatchOptions.storage, norm.getBatchOptions()
+        storage, options = buffer.storage, buffer.GetData().reshape(-1, stride)
         options[options[:, GAMMA] == 0, GAMMA] = 1  # as the first forward pass does
         columns = []
         for name, index in COLUMNS.items():
-            column, places = CBufferFloat.holding(options[:, index].copy()).storage, slice(index, None, norm.stride)
-            self._hold(column, f"{norm.name}.{name}", self._names[storage], places, learnt=index in (GAMMA, BETA))
+            column, places = CBufferFloat.holding(options[:, index].copy()).storage, slice(index, None, stride)
+            self._hold(column, f"{owner}.{name}", self._names[storage], places, learnt=index in (GAMMA, BETA))
             columns.append(column)
         self.columns[storage] = tuple(columns)
 
@@ -144,5 +148,10 @@ class Tensors:
 
 
 def saved_buffers(net: CNet) -> dict[str, CBufferFloat]:
-    """Under the names of CNet.tensors()."""
-    return {f"{neuron.name}.{member}": buffer for neuron in neurons(net) for member, buffer in neuron.buffers().items()}
+    """Under the names of CNet.tensors(). XCiT's count of samples is among them, though it is saved as a number."""
+    saved = {}
+    for neuron in neurons(net):
+        saved |= {f"{neuron.name}.{member}": buffer for member, buffer in neuron.buffers().items()}
+        if isinstance(neuron, CNeuronXCiTOCL):
+            saved[f"{neuron.name}.iBatchCount"] = neuron.batch_count
+    return saved

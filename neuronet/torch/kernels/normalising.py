@@ -38,10 +38,11 @@ def CountBatch(task: Task, count: Buffer, size: int) -> None:
 def BatchFeedForward(
     task: Task, in_: Buffer, options: BatchOptions, out: Buffer, count: Buffer, stride: int, activation: int
 ) -> None:
-    """The kernel skips a new layer's very first sample. The twin is of a loaded layer, which is past that."""
+    """The kernel skips a new layer's very first sample. Here that has no share in the statistics, which are still 0."""
     x, mean, variance = in_.read(task.items), options.mean.carried(), options.variance.carried()
     if not task.frozen:
-        share = (count.read(1) - 1).to(x.dtype).reciprocal()
+        samples = (count.read(1) - 1).to(x.dtype)
+        share = torch.where(samples > 1, samples.reciprocal(), 0.0)
         mean = _running_mean(task, mean, x, share)
         variance = _running_mean(task, variance, (x - mean) ** 2, share)
         options.mean.write(mean)

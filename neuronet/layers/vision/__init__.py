@@ -1,0 +1,1 @@
+"""The vision family: layers that came from work on graphs, images and video."""
