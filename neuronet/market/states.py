@@ -9,6 +9,7 @@ from neuronet.format.bars import as_bars, expect_bars
 from neuronet.market.indicators import FIRST_COMPLETE, indicators
 
 BAR_FEATURES = 9
+HISTORY = 120  # the experts' HistoryBars
 
 
 class States:
@@ -16,6 +17,8 @@ class States:
 
     def __init__(self, bars: np.ndarray, history: int) -> None:
         bars = as_bars(bars)
+        if not isinstance(history, Integral):
+            raise InputError(f"history counts bars, so it must be a whole number, not {history!r}")
         self.history = history
         self.first = history + FIRST_COMPLETE - 1
         if history < 1 or len(bars) <= self.first:
@@ -32,8 +35,14 @@ class States:
         states[:, 0, 4:] = self._just_opened[bars]
         return states
 
+    def of_bar(self, bar: int) -> np.ndarray:
+        """One such state. A loop over the bars gets it sooner this way."""
+        state = self._rows[bar - self.history + 1 : bar + 1][::-1].copy()
+        state[0, 4:] = self._just_opened[bar]
+        return state
 
-def market_state(bars: np.ndarray, k: int, history: int = 120) -> np.ndarray:
+
+def market_state(bars: np.ndarray, k: int, history: int = HISTORY) -> np.ndarray:
     """The state on the first tick of bar k: `history` rows of 9 float32, newest first."""
     expect_bars(bars)
     if not isinstance(k, Integral) or not isinstance(history, Integral):
@@ -42,3 +51,11 @@ def market_state(bars: np.ndarray, k: int, history: int = 120) -> np.ndarray:
         raise InputError(f"there is no bar {k} among {len(bars)}")
     known = bars[: k % len(bars) + 1]
     return States(known, history).at(np.array([len(known) - 1]))[0]
+
+
+def market_states(bars: np.ndarray, history: int = HISTORY) -> np.ndarray:
+    """`market_state` of every bar. The states of the first bars, which have too little before them, are NaN."""
+    states = States(bars, history)
+    found = states.at(np.maximum(np.arange(len(bars)), states.first))
+    found[: states.first] = np.nan
+    return found

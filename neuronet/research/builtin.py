@@ -1,0 +1,155 @@
+"""Research and Test of the PatchTST and SAMformer experts."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from neuronet.broker import Market, Result
+from neuronet.errors import InputError
+from neuronet.format.bd import MOST_STEPS
+from neuronet.format.file_set import is_half_replaced
+from neuronet.market.states import BAR_FEATURES, HISTORY, States
+from neuronet.model.nnw import Model, read_model
+from neuronet.model.which_release import ReleaseChoice
+from neuronet.network.net import CNet
+from neuronet.release import Release
+from neuronet.research.episode import Episode, Step, trajectory_of
+from neuronet.research.orders import ACTIONS, Rules
+from neuronet.training.architectures import ARCHITECTURES, Sizes
+from neuronet.training.experts import STORED_ACCOUNT, Study
+from neuronet.training.samples import second_inputs
+
+ROLES = ("encoder", "actor")
+REWARDS = 3
+# What Research creates in the place of a missing model.
+CREATED = {
+    "PatchTST": {"encoder": "patchtst-encoder", "actor": "patchtst-actor"},
+    "SAMformer": {"encoder": "samformer-encoder-published", "actor": "samformer-actor"},
+}
+
+
+class Models:
+    """An expert's encoder and actor as their files hold them. Every pass starts from these, as in the tester."""
+
+    def __init__(
+        self, expert: type[Study], folder: Path, choice: ReleaseChoice, device: str | None, history: int = HISTORY
+    ) -> None:
+        """`history` counts only where there is no encoder to tell."""
+        if is_half_replaced(folder, expert.prefix):
+            raise InputError(f"a save in {folder} was cut off; run `study` there once, which completes it")
+        self.expert, self.device = expert, device
+        self.paths = {role: folder / expert.file_name(role) for role in ROLES}
+        self.missing = [role for role in ROLES if not os.path.lexists(self.paths[role])]
+        self._loaded: dict[str, tuple[Model, Release]] = {}
+        for role, path in self.paths.items():
+            if role not in self.missing:
+                model = read_model(path)
+                release = choice.for_model(model, os.fspath(path), expert.release)
+                choice.settle_on(release)
+                self._loaded[role] = model, release
+        self.release = choice.for_new_model(expert.release)
+
+        nets = {role: self._network(role, CNet(seed=0)) for role in self._loaded}
+        encoder = nets.get("encoder")
+        self.history = max(encoder.layers[0].Neurons() // BAR_FEATURES, 1) if encoder else history
+        self._forecast = expert.forecast_of(encoder, None)
+        self._refuse_misfits(nets)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """Those of the parts of a step."""
+        return {"state": self.history * BAR_FEATURES, "account": STORED_ACCOUNT, "action": ACTIONS, "rewards": REWARDS}
+
+    def policy(self, seed: int) -> "Networks":
+        """What OnInit leaves after MathSrand(seed). A missing model gets random weights."""
+        streams = CNet(seed=seed)
+        nets = {role: self._network(role, streams) for role in ROLES}
+        self._refuse_misfits(nets)
+        return Networks(nets["encoder"], nets["actor"])
+
+    def _network(self, role: str, streams: CNet) -> CNet:
+        net = CNet(self.release, streams, self.device)
+        if role in self._loaded:
+            net._take(*self._loaded[role], os.fspath(self.paths[role]))
+        else:
+            net.Create(ARCHITECTURES[CREATED[self.expert.prefix][role]].layers(Sizes(self.history, self._forecast)))
+        return net
+
+    def _refuse_misfits(self, nets: dict[str, CNet]) -> None:
+        if problems := self.expert.size_problems(nets, self.sizes, self._forecast):
+            raise InputError(problems[0])
+
+
+class Networks:
+    """An encoder and an actor, as a policy."""
+
+    def __init__(self, encoder: CNet, actor: CNet) -> None:
+        self.encoder, self.actor = encoder, actor
+        self._takes_account = second_inputs(encoder) > 0
+        encoder.TrainMode(False)
+
+    def __call__(self, state: np.ndarray, account: np.ndarray) -> np.ndarray:
+        self.encoder.feedForward(state, 1, False, account if self._takes_account else None)
+        self.actor.feedForward(account, 1, False, self.encoder)
+        # getResults would wait for the device a second time, to ask for faults. `check` asks once a pass.
+        action = self.actor.layers[-1].getOutput().GetData()
+        if not np.isfinite(action).all():
+            self.check()
+        return action
+
+    def check(self) -> None:
+        """Raise if a layer has computed a value that is not finite."""
+        self.actor.OpenCL.queue.check_finite()
+
+
+class Pass(NamedTuple):
+    """A pass of Research. The market states are left out, since they are the same in every pass."""
+
+    profit: float
+    steps: dict[str, np.ndarray]
+    why_no_trades: str
+
+
+@dataclass
+class Expert:
+    """The two methods are tasks for `run_passes`. What they give after `is_stopped` says so is not to be used."""
+
+    models: Models
+    market: Market
+    states: States
+
+    def research(self, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Pass:
+        policy, episode = self.models.policy(seed), Episode(self.market, self.states, Rules())
+        steps: list[Step] = []
+        for _ in episode.broker:
+            step = episode.act(policy(*episode.observe()))
+            if len(steps) == MOST_STEPS:  # The expert has traded on this bar, finds no room for it, and leaves.
+                break
+            steps.append(step)
+            if is_stopped():
+                break
+        policy.check()
+        result = episode.broker.finish()
+        return Pass(result.net_profit, trajectory_of(steps), why_no_trades(result))
+
+    def test(self, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Result:
+        rules = Rules(adds_spread=True, profit_stops=self.models.expert.profit_stops)
+        policy, episode = self.models.policy(seed), Episode(self.market, self.states, rules)
+        for _ in episode.broker:
+            episode.act(policy(*episode.observe()))
+            if is_stopped():
+                break
+        policy.check()
+        return episode.broker.finish()
+
+
+def why_no_trades(result: Result) -> str:
+    """The commonest reason, or nothing if the pass did trade."""
+    if any(deal.is_trade for deal in result.deals):
+        return ""
+    reasons = (result.refusals + result.notes).most_common(1)
+    return reasons[0][0] if reasons else "no order was sent"
