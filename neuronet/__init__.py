@@ -10,7 +10,7 @@ from neuronet.format.bd import Trajectories, write_trajectories
 from neuronet.format.codes import Activation, Optimization, Type
 from neuronet.layers import catalogue as _catalogue
 from neuronet.layers.description import CLayerDescription
-from neuronet.market.states import market_state
+from neuronet.market.states import market_state, market_states
 from neuronet.network.net import CNet
 from neuronet.release import Release
 
@@ -18,22 +18,28 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Activation",
+    "Broker",
     "CBufferFloat",
     "CLayerDescription",
     "CNet",
     "DeviceError",
     "FormatError",
     "InputError",
+    "Market",
     "NeuroNetError",
     "NeuroNetWarning",
     "NonFiniteError",
     "Optimization",
+    "OrderRefused",
     "Program",
     "Ref",
     "Release",
+    "Terms",
     "Trajectories",
     "Type",
+    "backtest",
     "market_state",
+    "market_states",
     "read_bars",
     "write_trajectories",
 ]
@@ -41,13 +47,21 @@ __all__ = [
 # Every layer class is exported too, under the original's name.
 __all__ += list(_catalogue.classes())
 
-# The transpiler takes a while to import, so it is imported when one of these is first used.
-_MQL5_MODULES = {"Program": "neuronet.programs.program", "Ref": "neuronet.mql5.runtime"}
+# Most programs need neither the transpiler nor the broker, so the module of each of these is imported on first use.
+_LATE_MODULES = {
+    "Program": "neuronet.programs.program",
+    "Ref": "neuronet.mql5.runtime",
+    "Broker": "neuronet.broker",
+    "Market": "neuronet.broker",
+    "OrderRefused": "neuronet.broker",
+    "Terms": "neuronet.broker",
+    "backtest": "neuronet.research.episode",
+}
 
 
 def __getattr__(name: str) -> _Any:
-    if name in _MQL5_MODULES:
-        return getattr(_import_module(_MQL5_MODULES[name]), name)
+    if name in _LATE_MODULES:
+        return getattr(_import_module(_LATE_MODULES[name]), name)
     if name in _catalogue.classes():
         return _catalogue.classes()[name]
     raise AttributeError(f"module 'neuronet' has no attribute {name!r}")

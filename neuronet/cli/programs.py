@@ -47,10 +47,14 @@ def add_compiling(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--engine", choices=("port", "library"), help=about)
 
 
-def _add_running(parser: argparse.ArgumentParser) -> None:
+def add_inputs(parser: argparse.ArgumentParser) -> None:
     about = "set an input, such as Iterations=1000"
     parser.add_argument("--input", type=_input, action="append", default=[], metavar="NAME=VALUE", help=about)
     parser.add_argument("--set-file", type=Path, metavar="FILE", help="inputs from MetaTrader's .set file")
+
+
+def _add_running(parser: argparse.ArgumentParser) -> None:
+    add_inputs(parser)
     default = "default: the terminal's, if the program lies in one, else the current folder"
     parser.add_argument("--files", type=Path, metavar="FOLDER", help=rf"stands for MQL5\Files; {default}")
     parser.add_argument("--common", type=Path, metavar="FOLDER", help=rf"stands for Common\Files; {default}")
@@ -81,11 +85,11 @@ def run(args: Args) -> int:
     from neuronet.mql5 import Program
     from neuronet.programs.engines import prepare
 
-    settings = _settings(args)
-    plan, translation = prepare(_source(args.source), settings)
-    if (status := _in_a_child(plan.engine, args.words)) is not None:
+    settings = settings_of(args)
+    plan, translation = prepare(source_of(args.source), settings)
+    if (status := in_a_child(plan.engine, args.words)) is not None:
         return status
-    _announce(plan, settings)
+    announce(plan, settings)
     return _run(args.source, plan.engine, args, lambda: Program(translation))
 
 
@@ -97,9 +101,9 @@ def transpile(args: Args) -> None:
     if args.output:
         options.expect_suffix(args.output, ".py")
         check_output(args.output, SCRIPT, [args.source], args.force)
-    settings = _settings(args)
-    plan = prepare_to_transpile(_source(args.source), settings)
-    _announce(plan, settings)
+    settings = settings_of(args)
+    plan = prepare_to_transpile(source_of(args.source), settings)
+    announce(plan, settings)
     text = script_of(plan, settings)
     if args.output:
         replace_file(args.output, lambda stream: stream.write(text.encode()))
@@ -116,11 +120,11 @@ def new_from_source(args: Args) -> int:
 
     if args.output.suffix.lower() == ".nnw" or args.output.is_file():
         raise InputError("a source may describe several models, so give -o a folder")
-    source, settings = _source(Path(args.architecture)), creation.in_folder(_settings(args), args.output)
+    source, settings = source_of(Path(args.architecture)), creation.in_folder(settings_of(args), args.output)
     plan, translation = creation.plan_creation(source, settings)
-    if (status := _in_a_child(plan.engine, args.words)) is not None:
+    if (status := in_a_child(plan.engine, args.words)) is not None:
         return status
-    _announce(plan, settings)
+    announce(plan, settings)
     with Session(source, plan.engine, settings) as session:
         session.load(lambda: Program(translation))
         models = creation.describe_models(session, plan, translation)
@@ -146,7 +150,7 @@ def run_script(file: str, library: Mapping[str, Any]) -> int:
 
     def start(args: Args) -> int:
         engine.refuse_compiled_constants(dict(args.set))
-        if (status := _in_a_child(engine, sys.argv[1:], (str(path),))) is not None:
+        if (status := in_a_child(engine, sys.argv[1:], (str(path),))) is not None:
             return status
         return _run(path, engine, args, lambda: Program.from_python(path))
 
@@ -160,7 +164,7 @@ def run_script(file: str, library: Mapping[str, Any]) -> int:
 def _run(source: Path, engine: "Engine", args: Args, start: Callable[[], object]) -> int:
     from neuronet.programs.session import Session
 
-    with Session(source, engine, _settings(args)) as session:
+    with Session(source, engine, settings_of(args)) as session:
         session.load(start)
         status = session.run(args.seconds)
     for path in session.protection.saved:
@@ -168,14 +172,14 @@ def _run(source: Path, engine: "Engine", args: Args, start: Callable[[], object]
     return options.exit_status(session.interrupted) or (FAILED_SCRIPT if status else 0)
 
 
-def _in_a_child(engine: "Engine", words: list[str], program: tuple[str, ...] = ("-m", "neuronet")) -> int | None:
+def in_a_child(engine: "Engine", words: list[str], program: tuple[str, ...] = ("-m", "neuronet")) -> int | None:
     """The user's kernels may crash their process. In that child, and for the port, this gives None."""
     from neuronet.library.process import supervise
 
     return supervise(words, program) if engine.name == "library" else None
 
 
-def _announce(plan: "Plan", settings: "Settings") -> None:
+def announce(plan: "Plan", settings: "Settings") -> None:
     from neuronet.programs.engines import given_constants
 
     if plan.reason:
@@ -184,13 +188,13 @@ def _announce(plan: "Plan", settings: "Settings") -> None:
         print(options.constants_text(plan.engine.release_with(given_constants(settings))), file=sys.stderr, flush=True)
 
 
-def _source(path: Path) -> Path:
+def source_of(path: Path) -> Path:
     if path.suffix.lower() == ".ex5":
         raise InputError(f"{path.name} is compiled; give its source, {path.with_suffix('.mq5').name}")
     return path
 
 
-def _settings(args: Args) -> "Settings":
+def settings_of(args: Args) -> "Settings":
     from neuronet.programs.settings import Settings
 
     given = vars(args)

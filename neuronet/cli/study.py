@@ -30,7 +30,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--iterations", type=ranged(int, 1), default=100_000, metavar="N", help="default 100000")
     parser.add_argument("--data", type=Path, metavar="FILE", help="a .bd other than the expert's own")
     add_forecast(parser)
-    parser.add_argument("--fix", choices=["critic-gradient"], action="append", help="let the critic train the actor")
+    add_fix(parser)
     add_limits(parser)
     options.add_device(parser)
     options.add_release(parser)
@@ -41,6 +41,10 @@ def add_forecast(parser: Any) -> None:
     parser.add_argument("--forecast", type=ranged(int, 1, 10_000), metavar="N", help=about)
 
 
+def add_fix(parser: Any) -> None:
+    parser.add_argument("--fix", choices=["critic-gradient"], action="append", help="let the critic train the actor")
+
+
 def common_files() -> Path:
     if "APPDATA" not in os.environ:
         raise InputError(r"name the FOLDER: without APPDATA there is no terminal's Common\Files to look in")
@@ -49,6 +53,11 @@ def common_files() -> Path:
 
 def study(args: Args) -> int:
     """Run the loop of an expert's StudyEncoder or Study on its files."""
+    return options.exit_status(run_study(args).interrupted)
+
+
+def run_study(args: Args) -> Monitor:
+    """The monitor that it returns says how far the run came."""
     expert, folder = STUDIES[args.expert], args.folder or common_files()
     output = args.output or folder
     if not folder.is_dir():
@@ -59,7 +68,7 @@ def study(args: Args) -> int:
     if not data.exists():
         raise InputError(
             f"there is no {data.resolve()}, which would hold the trajectories to train on.\n"
-            r"The expert's Research writes it to Common\Files when you run it in MetaTrader's strategy tester."
+            "The expert's Research writes it in MetaTrader's strategy tester; so does `neuronet research`."
         )
     output.mkdir(parents=True, exist_ok=True)
     names = [expert.file_name(role) for role in expert.roles]
@@ -84,7 +93,7 @@ def study(args: Args) -> int:
             seconds = monitor.seconds
             save()
     print(f"saved {', '.join(written)} in {output.resolve()} {pace_text(monitor.done, seconds)}")
-    return options.exit_status(monitor.interrupted)
+    return monitor
 
 
 def _open_models(

@@ -12,6 +12,11 @@ BAR_FEATURES = 9
 HISTORY = 120  # the experts' HistoryBars
 
 
+def first_with_state(history: int) -> int:
+    """The first bar whose state has complete indicators in its oldest row."""
+    return history + FIRST_COMPLETE - 1
+
+
 class States:
     """Every state of a series of bars. Each is put together when asked for, from one row a bar."""
 
@@ -20,7 +25,7 @@ class States:
         if not isinstance(history, Integral):
             raise InputError(f"history counts bars, so it must be a whole number, not {history!r}")
         self.history = history
-        self.first = history + FIRST_COMPLETE - 1
+        self.first = first_with_state(history)
         if history < 1 or len(bars) <= self.first:
             raise InputError(f"a state of {history} bars needs more than {self.first} bars, and there are {len(bars)}")
         opening = bars["open"].astype(np.float32)  # the experts round it before they subtract

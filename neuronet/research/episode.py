@@ -1,6 +1,7 @@
 """One pass of an expert over a market: what its OnTick sees on each bar, does, and writes down."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy.typing as npt
 
 from neuronet.broker import BUY, SELL, Broker, Market, Result
 from neuronet.broker.records import time_text
-from neuronet.errors import InputError
+from neuronet.errors import InputError, NeuroNetWarning
 from neuronet.market.states import HISTORY, States
 from neuronet.research.orders import ACTIONS, Rules, follow, netted
 from neuronet.training.replay import DAY, DISCOUNT, MONTH, WEEK, YEAR
@@ -36,7 +37,8 @@ def with_history(market: Market, first: int) -> Market:
     if market.stop <= first:
         raise InputError(f"a state needs {first} earlier bars, and the last bar to be played has {market.stop - 1}")
     end = int(market.times[market.stop - 1]) + 1
-    return Market(market.bars, market.terms, int(market.times[first]), end, market.minutes)
+    with warnings.catch_warnings(action="ignore", category=NeuroNetWarning):  # The first market has given them.
+        return Market(market.bars, market.terms, int(market.times[first]), end, market.minutes)
 
 
 class Episode:
