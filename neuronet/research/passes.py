@@ -1,4 +1,4 @@
-"""Running passes, one after another or side by side. Each has its own seed, so their results are the same either way."""
+"""Running passes, in turn or side by side. Each has its own seed, so their results are the same either way."""
 
 import multiprocessing
 import os
