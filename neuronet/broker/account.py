@@ -5,7 +5,7 @@ from typing import Any
 from neuronet.broker.exposure import Exposure
 from neuronet.broker.market import Market
 from neuronet.broker.records import BUY, SELL, SIDE_NAMES, Deal, Position, cents
-from neuronet.broker.terms import WEEKDAYS
+from neuronet.broker.terms import WEEKDAYS, Terms
 
 LOT_DECIMALS = 8
 THURSDAY = 3  # the weekday on which 1970 began
@@ -136,12 +136,17 @@ class Account:
         terms = self.terms
         lot_point = self.market.contract_size * self.market.point
         for day in days:
-            weekday = (day + THURSDAY) % 7
-            if weekday >= len(WEEKDAYS):
-                continue
-            nights = 3 if WEEKDAYS[weekday] == terms.triple_swap_day else 1
+            nights = nights_charged(day, terms)
             for position in self.positions:
                 rate = terms.swap_long if position.side == BUY else terms.swap_short
                 charge = self._in_deposit(nights * rate * lot_point * position.volume, price)
                 position.swap = cents(position.swap + charge)
         self._sum_up()
+
+
+def nights_charged(day: int, terms: Terms) -> int:
+    """The nights of swap for the midnight that ends a day. The weekend's are charged on the triple day."""
+    weekday = (day + THURSDAY) % 7
+    if weekday >= len(WEEKDAYS):
+        return 0
+    return 3 if WEEKDAYS[weekday] == terms.triple_swap_day else 1
