@@ -253,7 +253,7 @@ def test_prices_and_indicators_come_from_the_market(host):
     ("market", "call", "message"),
     [
         (None, "iTime(NULL, 0, 0)", "give a price file with --bars"),
-        (ten_hours(), "iTime(NULL, PERIOD_M5, 0)", "bars of 5 minutes, but --bars holds bars of 60"),
+        (ten_hours(), "iTime(NULL, PERIOD_M5, 0)", "bars of 5 minutes, but the price file holds bars of 60"),
         (ten_hours(), 'iTime("GOLD", 0, 0)', "prices of GOLD"),
         (ten_hours(), "SymbolInfoDouble(NULL, SYMBOL_VOLUME_MIN)", "needs a broker"),
         (ten_hours(), "PositionsTotal()", "needs a broker"),

@@ -37,17 +37,20 @@ def indicators(bars: np.ndarray, first_tick: bool = False) -> np.ndarray:
     return np.stack(lines, axis=1)
 
 
-def indicator(bars: np.ndarray, name: str, *parameters: Any) -> list[np.ndarray]:
-    """The lines of one indicator over closed bars. Its periods come first, and then, except for ATR, a price's name."""
+def indicator(bars: np.ndarray, name: str, *parameters: Any, first_tick: bool = False) -> list[np.ndarray]:
+    """The lines of one indicator. Its periods come first, and then, except for ATR, a price's name."""
     periods = [parameter for parameter in parameters if not isinstance(parameter, str)]
     if not all(1 <= period <= LONGEST_PERIOD for period in periods):
         raise InputError(f"a period of {name} must be from 1 to {LONGEST_PERIOD}, and {periods} was given")
+    opens = bars["open"].astype(float) if first_tick else None
     if name == "ATR":
-        return [_atr(bars, None, *periods)]
-    price = _price(bars, parameters[-1])
+        return [_atr(bars, opens, *periods)]
+    price, parts = _price(bars, parameters[-1]), len(MIXED_PRICES.get(parameters[-1], ["one"]))
+    opened = None if opens is None else np.sum([opens] * parts, axis=0) / parts
     if name == "MACD":
-        return _macd(price, None, *periods)
-    return [{"RSI": _rsi, "CCI": _cci}[name](price, None, *periods)]
+        return _macd(price, opened, *periods)
+    lines = {"RSI": _rsi, "CCI": _cci, "SMA": _simple, "EMA": _ema, "SMMA": _smma, "LWMA": _lwma}
+    return [lines[name](price, opened, *periods)]
 
 
 def _price(bars: np.ndarray, name: str) -> np.ndarray:
@@ -84,6 +87,21 @@ def _macd(price: np.ndarray, opened: np.ndarray | None, fast: int, slow: int, si
     now = price if opened is None else opened
     closed, latest = _exponential(price, now, fast) - _exponential(price, now, slow)
     return [latest, _simple(closed, latest, signal)]
+
+
+def _ema(price: np.ndarray, opened: np.ndarray | None, period: int) -> np.ndarray:
+    return _exponential(price, price if opened is None else opened, period)[1]
+
+
+def _smma(price: np.ndarray, opened: np.ndarray | None, period: int) -> np.ndarray:
+    """Wilder's smoothing leaves out a first value, so one is put in front."""
+    now = price if opened is None else opened
+    return _wilder(np.pad(price, (1, 0)), np.pad(now, (1, 0)), period)[1:]
+
+
+def _lwma(price: np.ndarray, opened: np.ndarray | None, period: int) -> np.ndarray:
+    weights = np.arange(1, period + 1)
+    return np.concatenate([np.average(windows, 1, weights) for windows in _windows(price, opened, period)])
 
 
 def _previous(values: np.ndarray) -> np.ndarray:

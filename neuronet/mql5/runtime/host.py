@@ -74,6 +74,8 @@ class Host:
         self.files = OpenFiles()
         self.searches: dict[int, Iterator[tuple[str, bool]]] = {}
         self.indicators: list[Any] = []
+        self.tester_calls: Mapping[str, Callable[..., Any]] = {}  # the trade, account and frame functions, by name
+        self.modes: set[int] = set()  # the properties of MQLInfoInteger that are true
 
         self.last_error = 0
         self.is_stopped: Callable[[], bool] = lambda: False  # a way for the caller's own flag to stop the program

@@ -155,6 +155,9 @@ class OpenFile:
 class OpenFiles(dict[int, OpenFile]):
     """Open files by handle."""
 
+    def __init__(self) -> None:
+        self.unread: dict[Path, int] = {}  # of each file that was only read, the bytes that were left when it closed
+
     def open(self, path: Path, flags: int, delimiter: str, ansi_encoding: str) -> int:
         """Return a new handle, or raise OSError."""
         others = list(self.using(path))
@@ -178,7 +181,10 @@ class OpenFiles(dict[int, OpenFile]):
         return handle
 
     def close(self, handle: int, guard: FileGuard) -> None:
-        contents = self.pop(handle).contents
+        file = self.pop(handle)
+        contents = file.contents
+        if not file.flags & FILE_WRITE:
+            self.unread[file.path] = file.size - file.tell()
         if not any(self.using(contents.path)):
             contents.commit(guard)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from neuronet.mql5.runtime.references import Reference
 # The columns that ENUM_SERIESMODE counts from 0, and the prices that ENUM_APPLIED_PRICE counts from 1.
 COLUMNS = ("open", "low", "high", "close", "tick_volume", "time", "real_volume", "spread")
 APPLIED_PRICES = ("close", "open", "high", "low", "median", "typical", "weighted")
+AVERAGES = ("SMA", "EMA", "SMMA", "LWMA")  # ENUM_MA_METHOD
 VOLUME_TICK = 0
 
 
@@ -193,10 +195,11 @@ def answer(value: Any, result: Reference | None) -> Any:
     return True
 
 
-# Indicators. A handle stands for the lines that the host computed.
+# Indicators. A handle stands for a function that gives the lines as they are now.
 
 
-def _handle(lines: Any) -> int:
+def _handle(lines: Callable[[], Any]) -> int:
+    lines()  # Bad parameters are refused where the indicator is made.
     current().indicators.append(lines)
     return len(current().indicators)
 
@@ -205,7 +208,7 @@ def indicator_lines(handle: int) -> Any:
     indicators = current().indicators
     if not 1 <= handle <= len(indicators) or indicators[handle - 1] is None:
         return fail(Code.INDICATOR_WRONG_HANDLE, None)
-    return indicators[handle - 1]
+    return indicators[handle - 1]()
 
 
 def _price(applied: int) -> str:
@@ -215,24 +218,33 @@ def _price(applied: int) -> str:
 
 
 def iRSI(symbol: str, timeframe: int, period: int, applied: int) -> int:
-    return _handle(prices(symbol, timeframe).lines("RSI", period, _price(applied)))
+    return _handle(partial(prices(symbol, timeframe).lines, "RSI", period, _price(applied)))
 
 
 def iCCI(symbol: str, timeframe: int, period: int, applied: int) -> int:
-    return _handle(prices(symbol, timeframe).lines("CCI", period, _price(applied)))
+    return _handle(partial(prices(symbol, timeframe).lines, "CCI", period, _price(applied)))
 
 
 def iATR(symbol: str, timeframe: int, period: int) -> int:
-    return _handle(prices(symbol, timeframe).lines("ATR", period))
+    return _handle(partial(prices(symbol, timeframe).lines, "ATR", period))
 
 
 def iMACD(symbol: str, timeframe: int, fast: int, slow: int, signal: int, applied: int) -> int:
-    return _handle(prices(symbol, timeframe).lines("MACD", fast, slow, signal, _price(applied)))
+    return _handle(partial(prices(symbol, timeframe).lines, "MACD", fast, slow, signal, _price(applied)))
+
+
+def iMA(symbol: str, timeframe: int, period: int, shift: int, method: int, applied: int) -> int:
+    if shift < 0 or not 0 <= method < len(AVERAGES):
+        raise Stop("iMA takes one of the four methods, and a shift of 0 or more")
+    lines = partial(prices(symbol, timeframe).lines, AVERAGES[method], period, _price(applied))
+    if not shift:
+        return _handle(lines)
+    return _handle(lambda: [np.pad(line, (shift, 0), "edge")[:-shift] for line in lines()])
 
 
 def iVolumes(symbol: str, timeframe: int, applied: int) -> int:
     column = "tick_volume" if applied == VOLUME_TICK else "real_volume"
-    return _handle([prices(symbol, timeframe).column(column).astype(float)])
+    return _handle(lambda: [prices(symbol, timeframe).column(column).astype(float)])
 
 
 def BarsCalculated(handle: int) -> int:

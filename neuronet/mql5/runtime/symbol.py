@@ -1,21 +1,11 @@
-"""What a price file can tell about its symbol. Contract terms and quotes belong to a broker."""
+"""The properties of the symbol, as the host's market gives them."""
 
-from enum import IntEnum
 from typing import Any
 
-from neuronet.mql5.runtime.errors import Stop
 from neuronet.mql5.runtime.host import prices
+from neuronet.mql5.runtime.market import SYMBOL
 from neuronet.mql5.runtime.references import Reference
 from neuronet.mql5.runtime.series import answer
-
-
-class SYMBOL(IntEnum):
-    """The properties that are known without a broker."""
-
-    DIGITS = 0
-    TIME = 1
-    BID = 100
-    POINT = 101
 
 
 def Symbol() -> str:
@@ -40,14 +30,12 @@ def SymbolSelect(symbol: str, shown: bool) -> bool:
 
 
 def SymbolInfo(symbol: str, wanted: int, result: Reference | None = None) -> Any:
-    """Both SymbolInfoInteger and SymbolInfoDouble."""
+    """SymbolInfoInteger, SymbolInfoDouble and SymbolInfoString."""
+    return answer(prices(symbol).symbol_property(wanted), result)
+
+
+def SymbolInfoTick(symbol: str, tick: Any) -> bool:
     market = prices(symbol)
-    known: dict[int, Any] = {
-        SYMBOL.DIGITS: market.digits,
-        SYMBOL.TIME: int(market.times[-1]),
-        SYMBOL.BID: float(market.bars["close"][-1]),
-        SYMBOL.POINT: Point(),
-    }
-    if wanted not in known:
-        raise Stop("this property of the symbol needs a broker, which neuronet does not have yet")
-    return answer(known[wanted], result)
+    tick.time, tick.time_msc = market.now(), market.now() * 1000
+    tick.bid, tick.ask = market.symbol_property(SYMBOL.BID), market.symbol_property(SYMBOL.ASK)
+    return True

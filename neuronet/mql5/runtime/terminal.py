@@ -83,8 +83,10 @@ def UninitializeReason() -> int:
 
 
 def Sleep(milliseconds: float) -> None:
-    """A stop cuts it short."""
+    """A stop cuts it short. In a tester it takes no time."""
     host, end = current(), time.monotonic() + milliseconds / 1000
+    if MQL.TESTER in host.modes:
+        return
     while not host.stopped and (left := end - time.monotonic()) > 0:
         time.sleep(min(left, LONGEST_NAP))
 
@@ -116,10 +118,9 @@ def EventKillTimer() -> None:
 
 
 def MQLInfoInteger(wanted: int) -> int:
-    """The program runs as on a chart, with no tester, debugger, library or trading."""
     if not MQL.DLLS_ALLOWED <= wanted <= MQL.FRAME_MODE:
         raise Stop("MQLInfoInteger does not support this property")
-    return 0
+    return int(wanted in current().modes)
 
 
 def MQLInfoString(wanted: int) -> str:
@@ -129,7 +130,9 @@ def MQLInfoString(wanted: int) -> str:
 
 
 def TerminalInfoInteger(wanted: int) -> int:
-    if wanted in (TERMINAL.CONNECTED, TERMINAL.DLLS_ALLOWED, TERMINAL.TRADE_ALLOWED):
+    if wanted in (TERMINAL.CONNECTED, TERMINAL.TRADE_ALLOWED):
+        return int(MQL.TRADE_ALLOWED in current().modes)
+    if wanted == TERMINAL.DLLS_ALLOWED:
         return 0
     if wanted == TERMINAL.X64:
         return 1

@@ -88,25 +88,31 @@ def _told(seconds: int, parts: MqlDateTime | None) -> int:
     return seconds
 
 
+def _simulated_time() -> int | None:
+    """In a tester, local time, server time and GMT are one clock."""
+    market = current().market
+    return market.now() if market and market.is_simulated else None
+
+
 def TimeLocal(parts: MqlDateTime | None = None) -> int:
-    return _told(calendar.timegm(time.localtime()), parts)
+    return _told(_simulated_time() or calendar.timegm(time.localtime()), parts)
 
 
 def TimeGMT(parts: MqlDateTime | None = None) -> int:
-    return _told(int(time.time()), parts)
+    return _told(_simulated_time() or int(time.time()), parts)
 
 
 def TimeCurrent(parts: MqlDateTime | None = None) -> int:
-    """The time of the last bar, or without bars that of this computer."""
+    """The time of the last bar or tick, or without bars that of this computer."""
     market = current().market
-    return _told(int(market.times[-1]), parts) if market else TimeLocal(parts)
+    return _told(market.now(), parts) if market else TimeLocal(parts)
 
 
 TimeTradeServer = TimeCurrent
 
 
 def TimeGMTOffset() -> int:
-    return -time.localtime().tm_gmtoff
+    return 0 if _simulated_time() else -time.localtime().tm_gmtoff
 
 
 def TimeDaylightSavings() -> int:

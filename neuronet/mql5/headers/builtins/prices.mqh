@@ -15,25 +15,40 @@ enum ENUM_SERIES_INFO_INTEGER
    SERIES_SYNCHRONIZED
   };
 const int MAIN_LINE = 0, SIGNAL_LINE = 1;
-// In each of these two, all but the first two properties need a broker.
+// Without a tester, only the digits, the point and the last quote are known.
 enum ENUM_SYMBOL_INFO_INTEGER
   {
-   SYMBOL_DIGITS = 0, SYMBOL_TIME, SYMBOL_SUBSCRIPTION_DELAY, SYMBOL_CUSTOM, SYMBOL_BACKGROUND_COLOR,
+   SYMBOL_DIGITS = 0, SYMBOL_TIME, SYMBOL_SPREAD, SYMBOL_SUBSCRIPTION_DELAY, SYMBOL_CUSTOM, SYMBOL_BACKGROUND_COLOR,
    SYMBOL_CHART_MODE, SYMBOL_EXIST, SYMBOL_SELECT, SYMBOL_VISIBLE, SYMBOL_VOLUME, SYMBOL_TIME_MSC,
-   SYMBOL_SPREAD_FLOAT, SYMBOL_SPREAD, SYMBOL_TICKS_BOOKDEPTH, SYMBOL_TRADE_CALC_MODE, SYMBOL_TRADE_MODE,
+   SYMBOL_SPREAD_FLOAT, SYMBOL_TICKS_BOOKDEPTH, SYMBOL_TRADE_CALC_MODE, SYMBOL_TRADE_MODE,
    SYMBOL_START_TIME, SYMBOL_EXPIRATION_TIME, SYMBOL_TRADE_STOPS_LEVEL, SYMBOL_TRADE_FREEZE_LEVEL,
    SYMBOL_TRADE_EXEMODE, SYMBOL_SWAP_MODE, SYMBOL_SWAP_ROLLOVER3DAYS, SYMBOL_MARGIN_HEDGED_USE_LEG,
    SYMBOL_EXPIRATION_MODE, SYMBOL_FILLING_MODE, SYMBOL_ORDER_MODE, SYMBOL_ORDER_GTC_MODE
   };
 enum ENUM_SYMBOL_INFO_DOUBLE
   {
-   SYMBOL_BID = 100, SYMBOL_POINT, SYMBOL_BIDHIGH, SYMBOL_BIDLOW, SYMBOL_ASK, SYMBOL_ASKHIGH, SYMBOL_ASKLOW,
+   SYMBOL_BID = 100, SYMBOL_POINT, SYMBOL_ASK, SYMBOL_BIDHIGH, SYMBOL_BIDLOW, SYMBOL_ASKHIGH, SYMBOL_ASKLOW,
    SYMBOL_LAST, SYMBOL_LASTHIGH, SYMBOL_LASTLOW, SYMBOL_VOLUME_REAL, SYMBOL_TRADE_TICK_VALUE,
    SYMBOL_TRADE_TICK_VALUE_PROFIT, SYMBOL_TRADE_TICK_VALUE_LOSS, SYMBOL_TRADE_TICK_SIZE, SYMBOL_TRADE_CONTRACT_SIZE,
    SYMBOL_TRADE_ACCRUED_INTEREST, SYMBOL_TRADE_FACE_VALUE, SYMBOL_TRADE_LIQUIDITY_RATE, SYMBOL_VOLUME_MIN,
    SYMBOL_VOLUME_MAX, SYMBOL_VOLUME_STEP, SYMBOL_VOLUME_LIMIT, SYMBOL_SWAP_LONG, SYMBOL_SWAP_SHORT,
    SYMBOL_MARGIN_INITIAL, SYMBOL_MARGIN_MAINTENANCE, SYMBOL_MARGIN_HEDGED
   };
+enum ENUM_SYMBOL_INFO_STRING
+  {
+   SYMBOL_CURRENCY_BASE = 200, SYMBOL_CURRENCY_PROFIT, SYMBOL_CURRENCY_MARGIN, SYMBOL_DESCRIPTION
+  };
+enum ENUM_SYMBOL_TRADE_MODE
+  {
+   SYMBOL_TRADE_MODE_DISABLED, SYMBOL_TRADE_MODE_LONGONLY, SYMBOL_TRADE_MODE_SHORTONLY, SYMBOL_TRADE_MODE_CLOSEONLY,
+   SYMBOL_TRADE_MODE_FULL
+  };
+enum ENUM_SYMBOL_TRADE_EXECUTION
+  {
+   SYMBOL_TRADE_EXECUTION_REQUEST, SYMBOL_TRADE_EXECUTION_INSTANT, SYMBOL_TRADE_EXECUTION_MARKET,
+   SYMBOL_TRADE_EXECUTION_EXCHANGE
+  };
+const int SYMBOL_FILLING_FOK = 1, SYMBOL_FILLING_IOC = 2, SYMBOL_FILLING_BOC = 4;
 
 #pragma python "neuronet.mql5.runtime.symbol"
 string Symbol();
@@ -49,6 +64,8 @@ long SymbolInfoInteger(string symbol, ENUM_SYMBOL_INFO_INTEGER property) __pytho
 bool SymbolInfoInteger(string symbol, ENUM_SYMBOL_INFO_INTEGER property, long &result) __python(SymbolInfo);
 double SymbolInfoDouble(string symbol, ENUM_SYMBOL_INFO_DOUBLE property) __python(SymbolInfo);
 bool SymbolInfoDouble(string symbol, ENUM_SYMBOL_INFO_DOUBLE property, double &result) __python(SymbolInfo);
+string SymbolInfoString(string symbol, ENUM_SYMBOL_INFO_STRING property) __python(SymbolInfo);
+bool SymbolInfoString(string symbol, ENUM_SYMBOL_INFO_STRING property, string &result) __python(SymbolInfo);
 
 #pragma python "neuronet.mql5.runtime.series"
 struct MqlRates { datetime time; double open, high, low, close; long tick_volume; int spread; long real_volume; };
@@ -92,6 +109,7 @@ int iRSI(string symbol, ENUM_TIMEFRAMES timeframe, int period, int applied_price
 int iCCI(string symbol, ENUM_TIMEFRAMES timeframe, int period, int applied_price);
 int iATR(string symbol, ENUM_TIMEFRAMES timeframe, int period);
 int iMACD(string symbol, ENUM_TIMEFRAMES timeframe, int fast, int slow, int signal, int applied_price);
+int iMA(string symbol, ENUM_TIMEFRAMES timeframe, int period, int shift, ENUM_MA_METHOD method, int applied_price);
 int iVolumes(string symbol, ENUM_TIMEFRAMES timeframe, ENUM_APPLIED_VOLUME applied_volume);
 int CopyBuffer(int handle, int line, int position, int count, double &target[]);
 int CopyBuffer(int handle, int line, datetime last, int count, double &target[]) __python(CopyBufferUpTo);

@@ -1,4 +1,5 @@
-// Trading, the account and the strategy tester. Programs that name these compile, but cannot call them yet.
+// Trading, the account and the strategy tester. The host passes these calls on to its tester, if it has one.
+// The whole, real and text properties of one thing have numbers apart, so that one table answers all three.
 enum ENUM_ACCOUNT_INFO_INTEGER
   {
    ACCOUNT_LOGIN, ACCOUNT_TRADE_MODE, ACCOUNT_LEVERAGE, ACCOUNT_LIMIT_ORDERS, ACCOUNT_MARGIN_SO_MODE,
@@ -7,11 +8,11 @@ enum ENUM_ACCOUNT_INFO_INTEGER
   };
 enum ENUM_ACCOUNT_INFO_DOUBLE
   {
-   ACCOUNT_BALANCE, ACCOUNT_CREDIT, ACCOUNT_PROFIT, ACCOUNT_EQUITY, ACCOUNT_MARGIN, ACCOUNT_MARGIN_FREE,
+   ACCOUNT_BALANCE = 100, ACCOUNT_CREDIT, ACCOUNT_PROFIT, ACCOUNT_EQUITY, ACCOUNT_MARGIN, ACCOUNT_MARGIN_FREE,
    ACCOUNT_MARGIN_LEVEL, ACCOUNT_MARGIN_SO_CALL, ACCOUNT_MARGIN_SO_SO, ACCOUNT_MARGIN_INITIAL,
    ACCOUNT_MARGIN_MAINTENANCE, ACCOUNT_ASSETS, ACCOUNT_LIABILITIES, ACCOUNT_COMMISSION_BLOCKED
   };
-enum ENUM_ACCOUNT_INFO_STRING { ACCOUNT_NAME, ACCOUNT_SERVER, ACCOUNT_CURRENCY, ACCOUNT_COMPANY };
+enum ENUM_ACCOUNT_INFO_STRING { ACCOUNT_NAME = 200, ACCOUNT_SERVER, ACCOUNT_CURRENCY, ACCOUNT_COMPANY };
 enum ENUM_ACCOUNT_TRADE_MODE { ACCOUNT_TRADE_MODE_DEMO, ACCOUNT_TRADE_MODE_CONTEST, ACCOUNT_TRADE_MODE_REAL };
 enum ENUM_ACCOUNT_STOPOUT_MODE { ACCOUNT_STOPOUT_MODE_PERCENT, ACCOUNT_STOPOUT_MODE_MONEY };
 enum ENUM_ACCOUNT_MARGIN_MODE
@@ -25,10 +26,10 @@ enum ENUM_POSITION_PROPERTY_INTEGER
   };
 enum ENUM_POSITION_PROPERTY_DOUBLE
   {
-   POSITION_VOLUME, POSITION_PRICE_OPEN, POSITION_SL, POSITION_TP, POSITION_PRICE_CURRENT, POSITION_SWAP,
+   POSITION_VOLUME = 100, POSITION_PRICE_OPEN, POSITION_SL, POSITION_TP, POSITION_PRICE_CURRENT, POSITION_SWAP,
    POSITION_PROFIT
   };
-enum ENUM_POSITION_PROPERTY_STRING { POSITION_SYMBOL, POSITION_COMMENT, POSITION_EXTERNAL_ID };
+enum ENUM_POSITION_PROPERTY_STRING { POSITION_SYMBOL = 200, POSITION_COMMENT, POSITION_EXTERNAL_ID };
 enum ENUM_POSITION_TYPE { POSITION_TYPE_BUY, POSITION_TYPE_SELL };
 enum ENUM_POSITION_REASON
   {
@@ -42,10 +43,10 @@ enum ENUM_ORDER_PROPERTY_INTEGER
   };
 enum ENUM_ORDER_PROPERTY_DOUBLE
   {
-   ORDER_VOLUME_INITIAL, ORDER_VOLUME_CURRENT, ORDER_PRICE_OPEN, ORDER_SL, ORDER_TP, ORDER_PRICE_CURRENT,
+   ORDER_VOLUME_INITIAL = 100, ORDER_VOLUME_CURRENT, ORDER_PRICE_OPEN, ORDER_SL, ORDER_TP, ORDER_PRICE_CURRENT,
    ORDER_PRICE_STOPLIMIT
   };
-enum ENUM_ORDER_PROPERTY_STRING { ORDER_SYMBOL, ORDER_COMMENT, ORDER_EXTERNAL_ID };
+enum ENUM_ORDER_PROPERTY_STRING { ORDER_SYMBOL = 200, ORDER_COMMENT, ORDER_EXTERNAL_ID };
 enum ENUM_ORDER_TYPE
   {
    ORDER_TYPE_BUY, ORDER_TYPE_SELL, ORDER_TYPE_BUY_LIMIT, ORDER_TYPE_SELL_LIMIT, ORDER_TYPE_BUY_STOP,
@@ -70,9 +71,9 @@ enum ENUM_DEAL_PROPERTY_INTEGER
   };
 enum ENUM_DEAL_PROPERTY_DOUBLE
   {
-   DEAL_VOLUME, DEAL_PRICE, DEAL_COMMISSION, DEAL_SWAP, DEAL_PROFIT, DEAL_FEE, DEAL_SL, DEAL_TP
+   DEAL_VOLUME = 100, DEAL_PRICE, DEAL_COMMISSION, DEAL_SWAP, DEAL_PROFIT, DEAL_FEE, DEAL_SL, DEAL_TP
   };
-enum ENUM_DEAL_PROPERTY_STRING { DEAL_SYMBOL, DEAL_COMMENT, DEAL_EXTERNAL_ID };
+enum ENUM_DEAL_PROPERTY_STRING { DEAL_SYMBOL = 200, DEAL_COMMENT, DEAL_EXTERNAL_ID };
 enum ENUM_DEAL_TYPE
   {
    DEAL_TYPE_BUY, DEAL_TYPE_SELL, DEAL_TYPE_BALANCE, DEAL_TYPE_CREDIT, DEAL_TYPE_CHARGE, DEAL_TYPE_CORRECTION,
@@ -100,7 +101,7 @@ enum ENUM_STATISTICS
   };
 enum ENUM_TRADE_REQUEST_ACTIONS
   {
-   TRADE_ACTION_DEAL, TRADE_ACTION_PENDING, TRADE_ACTION_SLTP, TRADE_ACTION_MODIFY, TRADE_ACTION_REMOVE,
+   TRADE_ACTION_DEAL = 1, TRADE_ACTION_PENDING, TRADE_ACTION_SLTP, TRADE_ACTION_MODIFY, TRADE_ACTION_REMOVE,
    TRADE_ACTION_CLOSE_BY
   };
 enum ENUM_TRADE_TRANSACTION_TYPE
@@ -166,23 +167,39 @@ struct MqlTradeTransaction
    ulong position, position_by;
   };
 
-#pragma unsupported "it needs a broker, which neuronet does not have yet"
-bool SymbolInfoTick(string symbol, MqlTick &tick);
-long AccountInfoInteger(ENUM_ACCOUNT_INFO_INTEGER property);
-double AccountInfoDouble(ENUM_ACCOUNT_INFO_DOUBLE property);
-string AccountInfoString(ENUM_ACCOUNT_INFO_STRING property);
-long PositionGetInteger(ENUM_POSITION_PROPERTY_INTEGER property);
-double PositionGetDouble(ENUM_POSITION_PROPERTY_DOUBLE property);
-string PositionGetString(ENUM_POSITION_PROPERTY_STRING property);
-long OrderGetInteger(ENUM_ORDER_PROPERTY_INTEGER property);
-double OrderGetDouble(ENUM_ORDER_PROPERTY_DOUBLE property);
-string OrderGetString(ENUM_ORDER_PROPERTY_STRING property);
-long HistoryOrderGetInteger(ulong ticket, ENUM_ORDER_PROPERTY_INTEGER property);
-double HistoryOrderGetDouble(ulong ticket, ENUM_ORDER_PROPERTY_DOUBLE property);
-string HistoryOrderGetString(ulong ticket, ENUM_ORDER_PROPERTY_STRING property);
-long HistoryDealGetInteger(ulong ticket, ENUM_DEAL_PROPERTY_INTEGER property);
-double HistoryDealGetDouble(ulong ticket, ENUM_DEAL_PROPERTY_DOUBLE property);
-string HistoryDealGetString(ulong ticket, ENUM_DEAL_PROPERTY_STRING property);
+struct MqlTradeCheckResult
+  {
+   uint retcode;
+   double balance, equity, profit, margin, margin_free, margin_level;
+   string comment;
+  };
+
+#pragma python "neuronet.mql5.runtime.trade"
+// A property is either returned, or stored in the last parameter.
+#define __PROPERTY(T, name, ENUM) \
+   T name(ENUM property); \
+   bool name(ENUM property, T &result);
+#define __PROPERTY_OF_TICKET(T, name, ENUM) \
+   T name(ulong ticket, ENUM property); \
+   bool name(ulong ticket, ENUM property, T &result);
+__PROPERTY(long, PositionGetInteger, ENUM_POSITION_PROPERTY_INTEGER)
+__PROPERTY(double, PositionGetDouble, ENUM_POSITION_PROPERTY_DOUBLE)
+__PROPERTY(string, PositionGetString, ENUM_POSITION_PROPERTY_STRING)
+__PROPERTY(long, OrderGetInteger, ENUM_ORDER_PROPERTY_INTEGER)
+__PROPERTY(double, OrderGetDouble, ENUM_ORDER_PROPERTY_DOUBLE)
+__PROPERTY(string, OrderGetString, ENUM_ORDER_PROPERTY_STRING)
+__PROPERTY_OF_TICKET(long, HistoryOrderGetInteger, ENUM_ORDER_PROPERTY_INTEGER)
+__PROPERTY_OF_TICKET(double, HistoryOrderGetDouble, ENUM_ORDER_PROPERTY_DOUBLE)
+__PROPERTY_OF_TICKET(string, HistoryOrderGetString, ENUM_ORDER_PROPERTY_STRING)
+__PROPERTY_OF_TICKET(long, HistoryDealGetInteger, ENUM_DEAL_PROPERTY_INTEGER)
+__PROPERTY_OF_TICKET(double, HistoryDealGetDouble, ENUM_DEAL_PROPERTY_DOUBLE)
+__PROPERTY_OF_TICKET(string, HistoryDealGetString, ENUM_DEAL_PROPERTY_STRING)
+#undef __PROPERTY
+#undef __PROPERTY_OF_TICKET
+long AccountInfoInteger(ENUM_ACCOUNT_INFO_INTEGER property) __python(AccountInfo);
+double AccountInfoDouble(ENUM_ACCOUNT_INFO_DOUBLE property) __python(AccountInfo);
+string AccountInfoString(ENUM_ACCOUNT_INFO_STRING property) __python(AccountInfo);
+
 int PositionsTotal();
 string PositionGetSymbol(int index);
 ulong PositionGetTicket(int index);
@@ -192,11 +209,14 @@ int OrdersTotal();
 ulong OrderGetTicket(int index);
 bool OrderSelect(ulong ticket);
 bool OrderSend(const MqlTradeRequest &request, MqlTradeResult &result);
+bool OrderSendAsync(const MqlTradeRequest &request, MqlTradeResult &result) __python(OrderSend);
+bool OrderCheck(const MqlTradeRequest &request, MqlTradeCheckResult &result);
 bool OrderCalcMargin(ENUM_ORDER_TYPE type, string symbol, double volume, double price, double &margin);
 bool OrderCalcProfit(ENUM_ORDER_TYPE type, string symbol, double volume, double open, double close, double &profit);
 bool HistorySelect(datetime first, datetime last);
 bool HistorySelectByPosition(long position);
 bool HistoryDealSelect(ulong ticket);
+bool HistoryOrderSelect(ulong ticket);
 int HistoryOrdersTotal();
 int HistoryDealsTotal();
 ulong HistoryOrderGetTicket(int index);
@@ -212,3 +232,6 @@ bool FrameFilter(string name, long id);
 bool FrameNext(ulong &pass, string &name, long &id, double &value);
 bool FrameNext(ulong &pass, string &name, long &id, double &value, void &data[]);
 bool FrameInputs(ulong pass, string &inputs[], uint &count);
+
+#pragma python "neuronet.mql5.runtime.symbol"
+bool SymbolInfoTick(string symbol, MqlTick &tick);

@@ -23,9 +23,12 @@ class CSeries(CObject):
     EMPTY: ClassVar[Any] = EMPTY_VALUE
 
     def __init__(self) -> None:
-        self._lines: Sequence[np.ndarray] = ()
         self._newest_first: list[list[Any]] = []
         self._size = DEFAULT_BUFFER_SIZE
+
+    @property
+    def _lines(self) -> Sequence[np.ndarray]:
+        return ()
 
     def Symbol(self) -> str:
         return prices().symbol
@@ -42,7 +45,7 @@ class CSeries(CObject):
     def BufferResize(self, size: int) -> bool:
         held = len(prices().bars)
         if size > held:
-            Print(f"failed to get {size} bars for {self.Symbol()}: the price file has {held}")
+            Print(f"failed to get {size} bars for {self.Symbol()}: only {held} are known")
             return False
         self._size = max(size, 0)
         return bool(self._lines)
@@ -63,9 +66,15 @@ class CSeries(CObject):
 
 class ColumnSeries(CSeries):
     COLUMN: ClassVar[str]
+    _is_created = False
+
+    @property
+    def _lines(self) -> Sequence[np.ndarray]:
+        return [prices().column(self.COLUMN).astype(type(self.EMPTY), copy=False)] if self._is_created else ()
 
     def Create(self, symbol: str, timeframe: int) -> bool:
-        self._lines = [prices(symbol, timeframe).column(self.COLUMN).astype(type(self.EMPTY))]
+        prices(symbol, timeframe)
+        self._is_created = True
         return True
 
     def GetData(self, position: int) -> Any:
@@ -108,6 +117,10 @@ class CiTickVolume(ColumnSeries):
 class CIndicator(CSeries):
     _handle = INVALID_HANDLE
 
+    @property
+    def _lines(self) -> Sequence[np.ndarray]:
+        return () if self._handle == INVALID_HANDLE else series.indicator_lines(self._handle) or ()
+
     def Handle(self) -> int:
         return self._handle
 
@@ -130,7 +143,7 @@ class CIndicator(CSeries):
         return self._copy(series.between_times, first, last, line, target)
 
     def _attach(self, handle: int) -> bool:
-        self._handle, self._lines = handle, series.indicator_lines(handle)
+        self._handle = handle
         return True
 
 
@@ -155,6 +168,11 @@ class CiMACD(CIndicator):
 
     def Signal(self, position: int) -> float:
         return self._value(1, position)
+
+
+class CiMA(CIndicator):
+    def Create(self, symbol: str, timeframe: int, period: int, shift: int, method: int, applied: int) -> bool:
+        return self._attach(series.iMA(symbol, timeframe, period, shift, method, applied))
 
 
 class CiVolumes(CIndicator):
