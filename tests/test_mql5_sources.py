@@ -43,7 +43,7 @@ def test_defines_win_and_macros_can_be_read(tmp_path):
     [
         ("iFractalsOfMine(1);", "'iFractalsOfMine' is not declared"),
         ("complex z;", "'complex' is not declared"),
-        ("PositionsTotal();", "'PositionsTotal' is not supported"),
+        ("SocketCreate();", "'SocketCreate' is not supported"),
         ("SocketCreate();", "'SocketCreate'"),
         ('char d[]; string h; WebRequest("GET", "x", h, 1, d, d, h);', "'WebRequest'"),
         ("union U { int a; float b; }; U u;", "union 'U' is not supported"),
@@ -72,7 +72,7 @@ def test_an_error_names_the_file_the_line_and_the_cause(line, words, tmp_path):
 
 def test_only_reachable_code_must_be_supported(tmp_path):
     source = """class CBase { public: virtual void Act() { Print("acted"); } };
-    class CTrader : public CBase { public: void Act() { PositionsTotal(); } };
+    class CTrader : public CBase { public: void Act() { SocketCreate(); } };
     class CPanel : public CUnknown { void Draw(); };
     void CPanel::Draw() {}
     CPanel panel;
@@ -80,10 +80,10 @@ def test_only_reachable_code_must_be_supported(tmp_path):
     void OnTick() { CTrader trader; CBase *base = &trader; base.Act(); }
     void OnStart() { CBase plain; plain.Act(); }"""
     assert printed(tmp_path, source, entries=["OnStart"]) == ["acted"]
-    assert refusal(tmp_path, source).startswith("main.mq5:2: 'PositionsTotal' is not supported")
+    assert refusal(tmp_path, source).startswith("main.mq5:2: 'SocketCreate' is not supported")
     program = load(tmp_path / "main.mq5", Options(allow_missing=True, cache=False))
-    assert "PositionsTotal" in program.translation.warnings[0]
-    with pytest.raises(RunError, match=r"main\.mq5:2: .*'PositionsTotal' is not supported"):
+    assert "SocketCreate" in program.translation.warnings[0]
+    with pytest.raises(RunError, match=r"main\.mq5:2: .*'SocketCreate' is not supported"):
         program.call("OnTick")
 
 

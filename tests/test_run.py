@@ -180,9 +180,9 @@ def test_transpile_replaces_only_its_own_output(neuronet, refused, tmp_path):
 
 
 def test_an_expert_that_trades_transpiles_but_does_not_run(neuronet, refused, tmp_path):
-    script = plain(tmp_path, 'Print("started"); Print(PositionsTotal());')
-    assert "needs a broker" in neuronet("transpile", script, "-o", "a.py").err
-    assert "Script.mq5:4: 'PositionsTotal'" in refused("run", script)
+    script = plain(tmp_path, "Print(PositionsTotal());")
+    neuronet("transpile", script, "-o", "a.py")
+    assert "Script.mq5:4: PositionsTotal needs a broker" in refused("run", script)
 
 
 def test_new_makes_the_models_that_the_expert_would(neuronet, tmp_path):

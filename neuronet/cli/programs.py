@@ -95,14 +95,14 @@ def run(args: Args) -> int:
 
 def transpile(args: Args) -> None:
     """Turn an MQL5 program into a Python script to read, edit and run."""
-    from neuronet.programs.engines import prepare_to_transpile
+    from neuronet.programs.engines import prepare
     from neuronet.programs.script import SCRIPT, script_of
 
     if args.output:
         options.expect_suffix(args.output, ".py")
         check_output(args.output, SCRIPT, [args.source], args.force)
     settings = settings_of(args)
-    plan = prepare_to_transpile(source_of(args.source), settings)
+    plan, _ = prepare(source_of(args.source), settings)
     announce(plan, settings)
     text = script_of(plan, settings)
     if args.output:

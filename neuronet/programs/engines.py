@@ -23,7 +23,6 @@ from neuronet.release import CONSTANTS, OLD_SPELLINGS, RELEASES, Release
 PORT, LIBRARY = ENGINES = ("port", "library")
 LIBRARY_FILE = "NeuroNet.mqh"
 CLASS = re.compile(r"\bclass\s+(\w+)")
-NEEDS_A_BROKER = "needs a broker"  # as the runtime's headers say it
 NEEDS_THE_LIBRARY = "the program needs more of the library than the port has"
 
 
@@ -98,16 +97,6 @@ def prepare(path: Path, settings: Settings, **changes: Any) -> tuple[Plan, Trans
     return plan, translation
 
 
-def prepare_to_transpile(path: Path, settings: Settings) -> Plan:
-    """As `prepare`, except that an expert which trades is translated too, although it cannot run yet."""
-    try:
-        return prepare(path, settings)[0]
-    except CompileError as error:
-        if NEEDS_A_BROKER not in error.message:
-            raise
-    return prepare(path, settings, allow_missing=True)[0]
-
-
 class _Chooser:
     def __init__(self, path: Path, settings: Settings, changes: dict[str, Any]) -> None:
         self._path, self._settings = path, settings
@@ -158,8 +147,6 @@ class _Chooser:
 
     def _concerns_the_library(self, error: CompileError) -> bool:
         """Whether the error quotes a name of the user's library, or stands on a line with a class that we lack."""
-        if NEEDS_A_BROKER in error.message:
-            return False
         quoted = re.findall(r"\w+", " ".join(re.findall(r"'(.*?)'", error.message)))
         line = [token.text for token in self._source.tokens if (token.file, token.line) == (error.file, error.line)]
         lacking = set(CLASS.findall(self._library_text)) - set(CLASS.findall(header_for(self._release())))

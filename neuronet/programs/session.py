@@ -94,6 +94,8 @@ class Session:
             self.host.is_stopped = lambda: stop.requested or time.monotonic() > deadline
             status = runtime.main(self.program.namespace)
         self.interrupted = stop.requested
+        if {"OnTick", "OrderSend"} <= self.program.namespace.keys() and not self.host.events_handled:
+            warn(f"no ticks come here, so {self.source.name} has not traded; `neuronet backtest` gives it a broker")
         if status and "OnStart" not in self.program.namespace:
             missing = "".join(f"\nIt looked for {path}, which does not exist." for path in self.protection.missing[-1:])
             raise InputError(f"{self.source.name} did not start: its OnInit returned {status}.{missing}")

@@ -41,7 +41,7 @@ class _Received(NamedTuple):
 
 
 class Inbox:
-    """The frames of all passes. Any may be read again, and a trajectory takes tens of megabytes, so they go to a file."""
+    """The frames of all passes. Any may be read again, and one may take tens of megabytes, so they go to a file."""
 
     def __init__(self, store: BinaryIO) -> None:
         self._store = store
