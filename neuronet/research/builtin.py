@@ -90,10 +90,20 @@ class Networks:
     def __init__(self, encoder: CNet, actor: CNet) -> None:
         self.encoder, self.actor = encoder, actor
         self._takes_account = second_inputs(encoder) > 0
+        self._has_started = False
         encoder.TrainMode(False)
 
+    def start_on(self, state: np.ndarray) -> None:
+        """Let the device encode the next call's state already, while the host books the trades."""
+        if not self._takes_account:
+            self.encoder.feedForward(state, 1, False)
+            self.encoder.OpenCL.queue.flush()
+            self._has_started = True
+
     def __call__(self, state: np.ndarray, account: np.ndarray) -> np.ndarray:
-        self.encoder.feedForward(state, 1, False, account if self._takes_account else None)
+        if not self._has_started:
+            self.encoder.feedForward(state, 1, False, account if self._takes_account else None)
+        self._has_started = False
         self.actor.feedForward(account, 1, False, self.encoder)
         # getResults would wait for the device a second time, to ask for faults. `check` asks once a pass.
         action = self.actor.layers[-1].getOutput().GetData()
@@ -123,28 +133,27 @@ class Expert:
     states: States
 
     def research(self, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Pass:
-        policy, episode = self.models.policy(seed), Episode(self.market, self.states, Rules())
-        steps: list[Step] = []
-        for _ in episode.broker:
-            step = episode.act(policy(*episode.observe()))
-            if len(steps) == MOST_STEPS:  # The expert has traded on this bar, finds no room for it, and leaves.
-                break
-            steps.append(step)
-            if is_stopped():
-                break
-        policy.check()
-        result = episode.broker.finish()
-        return Pass(result.net_profit, trajectory_of(steps), why_no_trades(result))
+        # The expert still trades on the bar that it finds no room for, and then removes itself.
+        result, steps = self._play(Rules(), seed, is_stopped, most_bars=MOST_STEPS + 1)
+        return Pass(result.net_profit, trajectory_of(steps[:MOST_STEPS]), why_no_trades(result))
 
     def test(self, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Result:
-        rules = Rules(adds_spread=True, profit_stops=self.models.expert.profit_stops)
+        return self._play(Rules(adds_spread=True, profit_stops=self.models.expert.profit_stops), seed, is_stopped)[0]
+
+    def _play(
+        self, rules: Rules, seed: int, is_stopped: Callable[[], bool], most_bars: int | None = None
+    ) -> tuple[Result, list[Step]]:
         policy, episode = self.models.policy(seed), Episode(self.market, self.states, rules)
-        for _ in episode.broker:
-            episode.act(policy(*episode.observe()))
-            if is_stopped():
+        steps = []
+        for bar in episode.broker:
+            action = policy(*episode.observe())
+            if bar + 1 < self.market.stop:
+                policy.start_on(self.states.of_bar(bar + 1))
+            steps.append(episode.act(action))
+            if len(steps) == most_bars or is_stopped():
                 break
         policy.check()
-        return episode.broker.finish()
+        return episode.broker.finish(), steps
 
 
 def why_no_trades(result: Result) -> str:
