@@ -7,7 +7,9 @@ import shlex
 import pytest
 import test_users_problems
 from cases import FIXTURES
-from models import load
+from models import load, write_bars
+
+from neuronet.market.synthetic import random_bars
 
 ROOT = FIXTURES.parent
 
@@ -68,3 +70,11 @@ def test_the_table_of_classes_follows_their_declarations():
 def test_the_porting_guide_shows_the_real_class():
     shown = re.search(r"```python\n(.*?)```", text_of("docs/porting.md"), re.DOTALL)[1]
     assert text_of("neuronet/layers/base/transpose.py").endswith(shown)
+
+
+def test_the_trading_examples(tmp_path, monkeypatch):
+    pytest.importorskip("gymnasium")
+    monkeypatch.chdir(tmp_path)
+    write_bars(tmp_path / "EURUSD_H1.csv", random_bars(400))
+    names = run_examples("docs/cycle.md")
+    assert names["result"].statistics().trades > 0 and names["observation"]["state"].shape == (120, 9)

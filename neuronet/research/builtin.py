@@ -44,20 +44,23 @@ class Models:
         self.expert, self.device = expert, device
         self.paths = {role: folder / expert.file_name(role) for role in ROLES}
         self.missing = [role for role in ROLES if not os.path.lexists(self.paths[role])]
-        self._loaded: dict[str, tuple[Model, Release]] = {}
+        self._read: dict[str, Model] = {}
+        self._releases: dict[str, Release] = {}
         for role, path in self.paths.items():
             if role not in self.missing:
-                model = read_model(path)
-                release = choice.for_model(model, os.fspath(path), expert.release)
-                choice.settle_on(release)
-                self._loaded[role] = model, release
+                self._releases[role] = choice.for_model(self._model(role), os.fspath(path), expert.release)
+                choice.settle_on(self._releases[role])
         self.release = choice.for_new_model(expert.release)
 
-        nets = {role: self._network(role, CNet(seed=0)) for role in self._loaded}
+        nets = {role: self._network(role, CNet(seed=0)) for role in self._releases}
         encoder = nets.get("encoder")
         self.history = max(encoder.layers[0].Neurons() // BAR_FEATURES, 1) if encoder else history
         self._forecast = expert.forecast_of(encoder, None)
         self._refuse_misfits(nets)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Another process reads the files for itself."""
+        return vars(self) | {"_read": {}}
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -71,10 +74,15 @@ class Models:
         self._refuse_misfits(nets)
         return Networks(nets["encoder"], nets["actor"])
 
+    def _model(self, role: str) -> Model:
+        if role not in self._read:
+            self._read[role] = read_model(self.paths[role])
+        return self._read[role]
+
     def _network(self, role: str, streams: CNet) -> CNet:
         net = CNet(self.release, streams, self.device)
-        if role in self._loaded:
-            net._take(*self._loaded[role], os.fspath(self.paths[role]))
+        if role in self._releases:
+            net._take(self._model(role), self._releases[role], os.fspath(self.paths[role]))
         else:
             net.Create(ARCHITECTURES[CREATED[self.expert.prefix][role]].layers(Sizes(self.history, self._forecast)))
         return net
