@@ -25,7 +25,7 @@ class States:
         if not isinstance(history, Integral):
             raise InputError(f"history counts bars, so it must be a whole number, not {history!r}")
         self.history = history
-        self.first = first_with_state(history)
+        self.first: int = first_with_state(history)
         if history < 1 or len(bars) <= self.first:
             raise InputError(f"a state of {history} bars needs more than {self.first} bars, and there are {len(bars)}")
         opening = bars["open"].astype(np.float32)  # the experts round it before they subtract
