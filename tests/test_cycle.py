@@ -14,7 +14,7 @@ from neuronet.research import builtin
 
 BARS = "EURUSD_H1.csv"  # 2 to 7 January 2023. The models' first state is at 3 January, 20:00.
 TRAINING = ["--to", "2023-01-05", "--seed", 1, "--spread", 5]
-EVERY_PASS = ["--passes", 2, "--min-profit", -10_000]
+EVERY_PASS = ["--passes", 2, "--min-profit", "-1e6"]
 LATER = ["--from", "2023.01.05", "--seed", 1, "--spread", 5]
 CYCLE = [*TRAINING, *EVERY_PASS, "--iterations", 4, "--forecast", 3, "--runs", 2, "--set", "MAX_WEIGHT=100"]
 

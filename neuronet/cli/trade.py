@@ -12,6 +12,7 @@ from typing import Any
 
 from neuronet.broker import Market, Result
 from neuronet.broker.records import time_text
+from neuronet.broker.report import Report
 from neuronet.cli import options, programs, trading
 from neuronet.cli.options import Args
 from neuronet.cli.study import common_files
@@ -117,8 +118,6 @@ def _print_passes(args: Args, seed: int, passes: list[trading.Verdict]) -> None:
 
 def backtest(args: Args) -> int:
     """Run an expert's Test over a price file, and report how it traded."""
-    from neuronet.broker.report import Report
-
     _refuse_foreign_options(args)
     _check_outputs(args)
     folder, seed = args.folder or common_files(), trading.chosen_seed(args)
@@ -135,6 +134,7 @@ def backtest(args: Args) -> int:
         say(args, options.constants_text(expert.models.release))
         task, market, name = expert.test, expert.market, expert.models.expert.prefix
         data = [trading.data_file(args, folder)]
+    _announce(args, market, seed)
     remarks = trading.overlap_warnings(data, market)
 
     with Stop() as stop:
@@ -145,7 +145,7 @@ def backtest(args: Args) -> int:
         if args.json:
             options.print_json(report.as_json() | {"seed": seed})
         else:
-            print(f"seed {seed}", report.text(), sep="\n")
+            print(f"\n{report.text()}")
         _write(args, args.deals, report.deals_csv)
         _write(args, args.statistics, report.statistics_csv)
         _write(args, args.report, report.html)

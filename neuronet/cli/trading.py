@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 import secrets
 import sys
 import time
@@ -80,6 +81,7 @@ def add_passes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--passes", type=ranged(int, 1, MOST_PASSES), default=10, metavar="N", help="default 10")
     about = f"keep a pass that earns this much; it may be negative (default: the expert's MinProfit, {MIN_PROFIT:g})"
     parser.add_argument("--min-profit", type=ranged(float, -math.inf), metavar="MONEY", help=about)
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # Or else argparse takes -1e6 for an option.
 
 
 def add_runs(parser: argparse.ArgumentParser, default: int) -> None:
