@@ -1,6 +1,7 @@
 """How long the broker takes over a year of hourly bars and over ten, under policies that keep it busy."""
 
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,12 +25,13 @@ def add(broker: Broker, reach: float = 0.003) -> None:
     broker.open(side, 0.1, sl=broker.bid * (1 - side * reach), tp=broker.bid * (1 + side * reach))
 
 
-def hold(broker: Broker) -> None:
+def one_at_a_time(broker: Broker) -> None:
+    """Open a position as soon as the last has met a stop."""
     if not broker.positions:
-        broker.buy(0.1)
+        add(broker, reach=0.002)
 
 
-def seconds(bars: np.ndarray, policy) -> tuple[float, int]:
+def seconds(bars: np.ndarray, policy: Callable[[Broker], None]) -> tuple[float, int]:
     """The CPU time from the bars to the statistics, and the number of deals."""
     start = time.process_time()
     broker = Broker(Market(bars, TERMS))
@@ -40,7 +42,7 @@ def seconds(bars: np.ndarray, policy) -> tuple[float, int]:
 
 
 def main() -> None:
-    for policy in (hold, reopen, add):
+    for policy in (one_at_a_time, reopen, add):
         for years in (1, 10):
             bars = random_bars(years * YEAR)
             best, deals = min(seconds(bars, policy) for _ in range(3))

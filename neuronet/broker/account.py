@@ -1,7 +1,5 @@
 """The books of an account: positions, deals and money. It fills what it is told to, at the price that it is given."""
 
-from typing import Any
-
 from neuronet.broker.exposure import Exposure
 from neuronet.broker.market import Market
 from neuronet.broker.records import BUY, SELL, SIDE_NAMES, Deal, Position, cents
@@ -20,7 +18,9 @@ class Account:
         self.deals = [Deal(self.time, 1, "", "balance", profit=self.balance, balance=self.balance)]
         self._points_in_unit: int = 10**market.digits
         self._is_in_quote = self.terms.currency == self.terms.quote
-        self._sum_up()
+        self.margin = 0.0
+        self._longs = Exposure((), BUY, self._points_in_unit)
+        self._shorts = Exposure((), SELL, self._points_in_unit)
 
     def position(self, ticket: int) -> Position | None:
         return next((position for position in self.positions if position.ticket == ticket), None)
@@ -35,21 +35,23 @@ class Account:
     def _in_deposit(self, in_quote: float, price: float) -> float:
         return cents(in_quote if self._is_in_quote else in_quote / price)
 
-    def _margin_of(self, exposure: Exposure) -> float:
-        return self.margin_for(exposure.lots, exposure.cost / exposure.lots) if exposure.lots else 0.0
-
     def _margin_after(self, side: int, volume: float, price: float) -> float:
         """The margin that would be held once an order is filled."""
         same, opposite = (self._longs, self._shorts) if side == BUY else (self._shorts, self._longs)
         if self.terms.netting and opposite.lots:
             return self.margin_for(volume - opposite.lots, price) if volume > opposite.lots else 0.0
-        return max(self._margin_of(same) + self.margin_for(volume, price), self._margin_of(opposite))
+        return max(same.margin + self.margin_for(volume, price), opposite.margin)
 
-    def _sum_up(self) -> None:
-        """This follows every change to a position."""
-        self._longs = Exposure(self.positions, BUY, self._points_in_unit)
-        self._shorts = Exposure(self.positions, SELL, self._points_in_unit)
-        self.margin = max(self._margin_of(self._longs), self._margin_of(self._shorts))
+    def _sum_up(self, side: int) -> None:
+        """This follows every change to a position of that side."""
+        exposure = Exposure(self.positions, side, self._points_in_unit)
+        if exposure.lots:
+            exposure.margin = self.margin_for(exposure.lots, exposure.cost / exposure.lots)
+        if side == BUY:
+            self._longs = exposure
+        else:
+            self._shorts = exposure
+        self.margin = max(self._longs.margin, self._shorts.margin)
 
     def _equity_at(self, bid: float, ask: float) -> float:
         """The equity from the sums, without each position's rounding to cents."""
@@ -74,8 +76,9 @@ class Account:
         return self._reverse(held, order)
 
     def _book_entry(self, order: Position, ticket: int) -> Deal:
-        deal = self._deal(order, order.side, "in", order.volume, order.price, order.comment)
-        return self._book(deal, sl=order.sl, tp=order.tp, commission=self._commission(order.volume, 0), position=ticket)
+        self._sum_up(order.side)
+        commission = self._commission(order.volume, 0)
+        return self._book(ticket, order, "in", order.volume, order.price, order.comment, commission)
 
     def _exit(self, position: Position, volume: float, price: float, comment: str) -> Deal:
         """Close a position or a part of it, which takes its share of the swap along."""
@@ -84,51 +87,47 @@ class Account:
         position.volume = round(position.volume - volume, LOT_DECIMALS)
         if not position.volume:
             self.positions.remove(position)
-        return self._book(
-            self._deal(position, -position.side, "out", volume, price, comment),
-            commission=self._commission(0, volume),
-            swap=swap,
-            profit=self.profit_between(position.side, volume, position.price, price),
-            closes=None if self.terms.netting else position.ticket,
-        )
+        self._sum_up(position.side)
+        profit = self.profit_between(position.side, volume, position.price, price)
+        commission = self._commission(0, volume)
+        return self._book(position.ticket, position, "out", volume, price, comment, commission, swap, profit)
 
     def _reverse(self, held: Position, order: Position) -> Deal:
-        deal = self._deal(order, order.side, "in/out", order.volume, order.price, order.comment)
-        order.volume = round(order.volume - held.volume, LOT_DECIMALS)
+        volume, price = order.volume, order.price
+        order.volume = round(volume - held.volume, LOT_DECIMALS)
         self.positions[0] = order
-        return self._book(
-            deal,
-            sl=order.sl,
-            tp=order.tp,
-            commission=self._commission(order.volume, held.volume),
-            swap=held.swap,
-            profit=self.profit_between(held.side, held.volume, held.price, order.price),
-        )
+        self._sum_up(BUY)
+        self._sum_up(SELL)
+        profit = self.profit_between(held.side, held.volume, held.price, price)
+        commission = self._commission(order.volume, held.volume)
+        return self._book(order.ticket, order, "in/out", volume, price, order.comment, commission, held.swap, profit)
 
     def _commission(self, lots_in: float, lots_out: float) -> float:
         terms = self.terms
         lots = {"both": lots_in + lots_out, "entry": lots_in, "exit": lots_out}[terms.commission_on]
         return cents(-lots * terms.commission - terms.commission_per_deal) if lots else 0.0
 
-    def _deal(self, position: Position, side: int, direction: str, volume: float, price: float, comment: str) -> Deal:
-        number, symbol, kind = len(self.deals) + 1, self.terms.symbol, SIDE_NAMES[side]
-        return Deal(
-            self.time,
-            number,
-            symbol,
-            kind,
-            direction,
-            volume,
-            price,
-            comment=comment,
-            position=position.ticket,
-            magic=position.magic,
-        )
-
-    def _book(self, deal: Deal, commission: float, swap: float = 0.0, profit: float = 0.0, **more: Any) -> Deal:
+    def _book(
+        self,
+        ticket: int,
+        position: Position,
+        direction: str,
+        volume: float,
+        price: float,
+        comment: str,
+        commission: float,
+        swap: float = 0.0,
+        profit: float = 0.0,
+    ) -> Deal:
+        if direction == "out":
+            side, sl, tp = -position.side, 0.0, 0.0
+            closes = None if self.terms.netting else ticket
+        else:
+            side, sl, tp, closes = position.side, position.sl, position.tp, None
         self.balance = cents(self.balance + profit + swap + commission)
-        self.deals.append(deal._replace(commission=commission, swap=swap, profit=profit, balance=self.balance, **more))
-        self._sum_up()
+        order = (self.terms.symbol, SIDE_NAMES[side], direction, volume, price, sl, tp)
+        money = (commission, swap, profit, self.balance)
+        self.deals.append(Deal(self.time, len(self.deals) + 1, *order, *money, comment, closes, ticket, position.magic))
         return self.deals[-1]
 
     def _charge_swap(self, days: range, price: float) -> None:
@@ -141,7 +140,8 @@ class Account:
                 rate = terms.swap_long if position.side == BUY else terms.swap_short
                 charge = self._in_deposit(nights * rate * lot_point * position.volume, price)
                 position.swap = cents(position.swap + charge)
-        self._sum_up()
+        self._sum_up(BUY)
+        self._sum_up(SELL)
 
 
 def nights_charged(day: int, terms: Terms) -> int:

@@ -13,7 +13,7 @@ from neuronet.broker.account import LOT_DECIMALS, Account
 from neuronet.broker.market import Market
 from neuronet.broker.records import BUY, SELL, Deal, OrderRefused, Position, cents
 from neuronet.broker.result import Result
-from neuronet.broker.ticks import ASK, BID, TICKS_IN_BAR
+from neuronet.broker.ticks import BID, TICKS_IN_BAR
 from neuronet.errors import InputError
 
 DAY = 86_400
@@ -97,8 +97,8 @@ class Broker(Account):
         side, volume = int(side), self._valid_volume(volume)
         sl, tp = self._valid_stops(side, sl, tp)
         price = self.closing_price(-side)
-        needed = self._margin_after(side, volume, price) - self.margin
-        if needed > 0 and cents(needed) > self.free_margin:
+        margin = self._margin_after(side, volume, price)
+        if margin > self.margin and cents(margin) > cents(self._equity_at(self.bid, self.ask)):
             self._refuse(records.NO_MONEY, "the free margin is too small for the volume")
         deal = self._enter(Position(len(self.deals) + 1, side, volume, price, self.time, sl, tp, 0.0, comment, magic))
         self._watch_equity()
@@ -123,7 +123,7 @@ class Broker(Account):
         if stops == (position.sl, position.tp):
             self._refuse(records.NO_CHANGES, "the new SL and TP are the same as the old")
         position.sl, position.tp = stops
-        self._sum_up()
+        self._sum_up(position.side)
 
     def note(self, reason: str) -> None:
         """Count a reason why the policy sent no order, so that a report can say why nothing traded."""
@@ -224,24 +224,18 @@ class Broker(Account):
                 self._stop_out()
                 return
 
-    def _reached(self, position: Position, bid: int, ask: int) -> str | None:
-        """Which of its levels a position has reached at these prices, if any."""
-        price = (bid if position.side == BUY else ask) / self._points_in_unit
-        if position.sl and position.side * (price - position.sl) <= 0:
-            return "sl"
-        if position.tp and position.side * (price - position.tp) >= 0:
-            return "tp"
-        return None
-
     def _fill_stops(self) -> None:
         bar, step = divmod(self._tick, TICKS_IN_BAR)
-        rest_of_bar = self.market.ticks[self._tick + 1 : (bar + 1) * TICKS_IN_BAR].tolist()
+        rest_of_bar = (
+            self.market.ticks[self._tick + 1 : (bar + 1) * TICKS_IN_BAR, BID:] / self._points_in_unit
+        ).tolist()
+        bid, ask = self.bid, self.ask
         for position in list(self.positions):
-            stop = self._reached(position, self._bid, self._ask)
+            stop = _reached(position, bid, ask)
             if stop is None:
                 continue
             # What a bar's open reaches is certain to come first. The later ticks serve only this count.
-            if step > 0 and {self._reached(position, tick[BID], tick[ASK]) for tick in rest_of_bar} - {stop, None}:
+            if step > 0 and {_reached(position, *prices) for prices in rest_of_bar} - {stop, None}:
                 self._ambiguous_bars.add(bar)
             level = position.sl if stop == "sl" else position.tp
             self._exit(position, position.volume, level, f"{stop} {level:.{self.market.digits}f}")
@@ -274,3 +268,15 @@ class Broker(Account):
     def _record_bar(self) -> None:
         self._balances.append(self.balance)
         self._equities.append(self._equity_path[-1])
+
+
+def _reached(position: Position, bid: float, ask: float) -> str | None:
+    """Which of its levels a position has reached at these prices, if any. All of them are rounded to points."""
+    sl, tp = position.sl, position.tp
+    if position.side == BUY:
+        reached_sl, reached_tp = bid <= sl, bid >= tp
+    else:
+        reached_sl, reached_tp = ask >= sl, ask <= tp
+    if sl and reached_sl:
+        return "sl"
+    return "tp" if tp and reached_tp else None

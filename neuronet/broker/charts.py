@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.dates import date2num
 from matplotlib.figure import Figure
 
 from neuronet.broker.market import Market
@@ -85,9 +85,7 @@ def against_chance(random_profits: np.ndarray, profits: Sequence[float]) -> str:
 def _over_time(height: float) -> tuple[Figure, Axes]:
     figure = Figure((10, height), layout="constrained")
     axes = figure.subplots()
-    locator = AutoDateLocator()
-    axes.xaxis.set_major_locator(locator)
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
+    axes.xaxis_date()
     axes.margins(x=0.01)
     return figure, axes
 

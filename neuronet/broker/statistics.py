@@ -80,8 +80,9 @@ def statistics_of(
     deposit, *rest = sorted(deals, key=lambda deal: deal.deal)
     results = [deal.result for deal in rest]
     trades = [deal for deal in rest if deal.is_trade]
-    wins = [trade.result for trade in trades if _is_won(trade)]
-    losses = [trade.result for trade in trades if not _is_won(trade)]
+    outcomes = [trade.result for trade in trades]
+    wins = [outcome for outcome in outcomes if _is_won(outcome)]
+    losses = [outcome for outcome in outcomes if not _is_won(outcome)]
     # Every deal counts here, so the commission of an entry is a loss.
     gross_profit = cents(math.fsum(result for result in results if result > 0))
     gross_loss = cents(math.fsum(result for result in results if result < 0))
@@ -89,7 +90,7 @@ def statistics_of(
     balance = np.cumsum([deposit.profit, *results]).round(2)
     of_balance = drawdowns(balance)
     of_equity = of_balance if equity is None else drawdowns(equity)
-    winning, losing = _series(trades, won=True), _series(trades, won=False)
+    winning, losing = _series(outcomes, won=True), _series(outcomes, won=False)
     nothing = Series(0, 0.0)
     return Statistics(
         net_profit=net_profit,
@@ -145,18 +146,18 @@ def sharpe_per_trade(balances: np.ndarray) -> float:
     return _ratio(float(returns.mean()), float(returns.std()))
 
 
-def _is_won(trade: Deal) -> bool:
-    return trade.result >= 0
+def _is_won(outcome: float) -> bool:
+    return outcome >= 0
 
 
 def _side(trades: list[Deal], closed_by: str) -> Side:
     own = [trade for trade in trades if trade.type == closed_by]
-    won = [trade for trade in own if _is_won(trade)]
+    won = [trade for trade in own if _is_won(trade.result)]
     return Side(len(own), _ratio(100 * len(won), len(own)))
 
 
-def _series(trades: list[Deal], won: bool) -> list[Series]:
-    rows = ([trade.result for trade in row] for is_won, row in groupby(trades, _is_won) if is_won == won)
+def _series(outcomes: list[float], won: bool) -> list[Series]:
+    rows = (list(row) for is_won, row in groupby(outcomes, _is_won) if is_won == won)
     return [Series(len(row), cents(math.fsum(row))) for row in rows]
 
 
