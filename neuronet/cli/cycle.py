@@ -169,6 +169,7 @@ class _Rounds:
         print(score, flush=True)
         if not any(score.trades):
             warn(f"round {score.round} made no trade; `neuronet backtest` and `neuronet check` say why")
+        progress.save(self._record)  # Without it, a kill could leave best models that no cycle knows of.
         progress.end_round(score)
         if progress.best is score:
             keep_models(
