@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import count
 
 import numpy as np
 import pytest
@@ -146,10 +147,12 @@ def test_a_cycle_stopped_in_research_ends_as_an_unbroken_one(neuronet, folder, t
     unbroken, research = models_of("samformer", tmp_path / "unbroken"), builtin.Expert.research
     neuronet("cycle", "samformer", BARS, unbroken, *CYCLE, "--rounds", 1)
 
-    def stop_in_second_pass(self, number, *more):
-        if number == 1:
+    numbers = count(1)
+
+    def stop_in_second_pass(*arguments):
+        if next(numbers) == 2:
             stopping._request_stop()
-        return research(self, number, *more)
+        return research(*arguments)
 
     with monkeypatch.context() as patch:
         patch.setattr(builtin.Expert, "research", stop_in_second_pass)

@@ -30,7 +30,7 @@ def trained_and_tested(args: argparse.Namespace, further: list[str], seed: int) 
         options = build_parser().parse_args(words)
         options.start, options.end = options.end, options.test_to
         expert = trading.open_expert(options, Path(folder), trading.read_market(options), None, for_test=True)
-        return [expert.test(run, seed_of(seed, run), lambda: False).statistics() for run in range(args.runs)]
+        return [expert.test(seed_of(seed, run), lambda: False).statistics() for run in range(args.runs)]
 
 
 def cell(values: list[float], form: str) -> str:

@@ -46,10 +46,10 @@ def main() -> None:
         market = market_of(count)
         expert = Expert(models, market, States(market.bars, HISTORY))
         if count == args.bars:
-            timed(f"Research over {count} bars, building the kernels", expert.research, 0, 1, lambda: False)
+            timed(f"Research over {count} bars, building the kernels", expert.research, 1, lambda: False)
             for seed in (2, 3):
-                timed(f"Research over {count} bars", expert.research, 0, seed, lambda: False)
-        timed(f"Test over {count} bars", expert.test, 0, 1, lambda: False)
+                timed(f"Research over {count} bars", expert.research, seed, lambda: False)
+        timed(f"Test over {count} bars", expert.test, 1, lambda: False)
         timed(f"backtest of a random function over {count} bars", backtest, lambda *_: random.random(6), market)
         timed(f"market_states of {count} bars", market_states, market.bars)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from neuronet.broker import Market, Result
 from neuronet.broker.records import time_text
@@ -20,10 +20,12 @@ from neuronet.cli.trading import BUILT_IN, say
 from neuronet.errors import InputError, warn
 from neuronet.format.files import replace_file
 from neuronet.format.outputs import Kind, check_output, first_bytes
-from neuronet.market.states import HISTORY, first_with_state
 from neuronet.research.builtin import why_no_trades
-from neuronet.research.passes import Task, run_passes, seed_of
+from neuronet.research.passes import Task, run_passes, seeds_of
 from neuronet.stopping import Stop
+
+if TYPE_CHECKING:
+    from neuronet.programs import tester
 
 TITLE = "neuronet backtest"
 PAGE = Kind("a backtest's report", lambda path: TITLE.encode() in first_bytes(path, 8192))
@@ -92,7 +94,7 @@ def _research_source(args: Args, folder: Path, seed: int) -> int:
     folder.mkdir(parents=True, exist_ok=True)
     passes: list[trading.Verdict] = []
 
-    def on_pass(done: Any) -> None:
+    def on_pass(done: tester.Pass) -> None:
         passes.append(trading.Verdict(done.result.net_profit, done.frames > 0, why_no_trades(done.result)))
         say(args, f"pass {done.number + 1}: {passes[-1]}")
         if done.removed:
@@ -102,7 +104,7 @@ def _research_source(args: Args, folder: Path, seed: int) -> int:
             )
 
     with Stop() as stop:
-        seeds = [seed_of(seed, number) for number in range(args.passes)]
+        seeds = seeds_of(seed, range(args.passes))
         saved = tester.research(expert, market, seeds, args.jobs, on_pass, lambda: stop.requested).saved
     for path in saved:
         say(args, f"saved {path}")
@@ -123,11 +125,13 @@ def backtest(args: Args) -> int:
     folder, seed = args.folder or common_files(), trading.chosen_seed(args)
     task: Task[Result]
     if isinstance(args.expert, Path):
+        from neuronet.programs import tester
+
         source = _compile(args, folder)
         if (status := programs.in_a_child(source.plan.engine, args.words)) is not None:
             return status
         market, name = _market_for_source(args, source), args.expert.name
-        task = partial(_test_source, source, market)
+        task = partial(tester.backtest, source, market)
         data = [args.data] if args.data else sorted(folder.glob("*.bd"))
     else:
         expert = trading.open_expert(args, folder, trading.read_market(args), args.start, for_test=True)
@@ -138,7 +142,7 @@ def backtest(args: Args) -> int:
     remarks = trading.overlap_warnings(data, market)
 
     with Stop() as stop:
-        runs = run_passes(task, range(args.runs), seed, args.jobs, stop)
+        runs = run_passes(task, seeds_of(seed, range(args.runs)), args.jobs, lambda: stop.requested)
         results = list(trading.progress(runs, args.runs, "run"))
     if results:
         report = Report(market, results, title=f"{TITLE}: {name}", seed=seed, warnings=remarks)
@@ -152,27 +156,15 @@ def backtest(args: Args) -> int:
     return options.exit_status(stop.requested)
 
 
-def _test_source(expert: Any, market: Market, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Result:
-    from neuronet.programs import tester
-
-    return tester.backtest(expert, market, seed, is_stopped)
-
-
-def _compile(args: Args, folder: Path) -> Any:
+def _compile(args: Args, folder: Path) -> "tester.Expert":
     from neuronet.programs.tester import Expert
 
     return Expert(programs.source_of(args.expert), replace(programs.settings_of(args), files=folder, common=folder))
 
 
-def _market_for_source(args: Args, expert: Any) -> Market:
-    """An expert that uses the library starts where a built-in one would. Any other may start on the first bar."""
+def _market_for_source(args: Args, expert: "tester.Expert") -> Market:
     programs.announce(expert.plan, programs.settings_of(args))
-    market = trading.read_market(args)
-    if not expert.plan.engine.name:
-        return market
-    history = dict(args.define).get("HistoryBars", "")
-    first = first_with_state(int(history) if history.isdecimal() else HISTORY)
-    return trading.moved_for_history(market, first, args.start) if first < market.stop else market
+    return trading.moved_for_history(trading.read_market(args), expert.history, args.start)
 
 
 def _announce(args: Args, market: Market, seed: int) -> None:

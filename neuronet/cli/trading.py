@@ -24,7 +24,7 @@ from neuronet.format.bd import MOST_STEPS, Trajectories
 from neuronet.market.states import BAR_FEATURES, HISTORY, States
 from neuronet.research.builtin import Expert, Models
 from neuronet.research.episode import with_history
-from neuronet.research.passes import Outcome, run_passes
+from neuronet.research.passes import Outcome, run_passes, seeds_of
 from neuronet.research.store import CAPACITY, bars_seen, holds_trajectories, open_store
 from neuronet.stopping import Stop
 from neuronet.training.experts import EXPERTS
@@ -156,7 +156,8 @@ def collect(
     passes: list[Verdict] = []
     with open_store(data, expert.models.sizes, states, args.force) as store:
         saved = time.monotonic()
-        for done in progress(run_passes(expert.research, numbers, seed, args.jobs, stop), len(numbers), "pass"):
+        outcomes = run_passes(expert.research, seeds_of(seed, numbers), args.jobs, lambda: stop.requested)
+        for done in progress(outcomes, len(numbers), "pass"):
             passes.append(Verdict(done.profit, done.profit >= least and done.profit != 0, done.why_no_trades))
             if passes[-1].kept:
                 store.offer(done.steps)

@@ -1,7 +1,6 @@
 """Research and Test of the PatchTST and SAMformer experts."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from neuronet.network.net import CNet
 from neuronet.release import Release
 from neuronet.research.episode import Episode, Step, trajectory_of
 from neuronet.research.orders import ACTIONS, Rules
+from neuronet.research.passes import Stopped
 from neuronet.training.architectures import ARCHITECTURES, Sizes
 from neuronet.training.experts import STORED_ACCOUNT, Study
 from neuronet.training.samples import second_inputs
@@ -140,16 +140,16 @@ class Expert:
     market: Market
     states: States
 
-    def research(self, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Pass:
+    def research(self, seed: int, is_stopped: Stopped) -> Pass:
         # The expert still trades on the bar that it finds no room for, and then removes itself.
         result, steps = self._play(Rules(), seed, is_stopped, most_bars=MOST_STEPS + 1)
         return Pass(result.net_profit, trajectory_of(steps[:MOST_STEPS]), why_no_trades(result))
 
-    def test(self, _number: int, seed: int, is_stopped: Callable[[], bool]) -> Result:
+    def test(self, seed: int, is_stopped: Stopped) -> Result:
         return self._play(Rules(adds_spread=True, profit_stops=self.models.expert.profit_stops), seed, is_stopped)[0]
 
     def _play(
-        self, rules: Rules, seed: int, is_stopped: Callable[[], bool], most_bars: int | None = None
+        self, rules: Rules, seed: int, is_stopped: Stopped, most_bars: int | None = None
     ) -> tuple[Result, list[Step]]:
         policy, episode = self.models.policy(seed), Episode(self.market, self.states, rules)
         steps = []

@@ -6,7 +6,7 @@ import signal
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
@@ -15,13 +15,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from neuronet.errors import NeuroNetError, warn
-from neuronet.stopping import SIGNALS, Stop
+from neuronet.stopping import SIGNALS
 
 LOOK_EVERY = 0.1  # seconds
 
 Outcome = TypeVar("Outcome")
-# A task gets the pass's number from 0, its seed, and a function that tells whether to give up.
-Task = Callable[[int, int, Callable[[], bool]], Outcome]
+Stopped = Callable[[], bool]
+Task = Callable[[int, Stopped], Outcome]  # It gets a pass's seed, and asks on each bar whether to give up.
 
 _worker: dict[str, Any] = {}  # in a worker, its task and the event that stops it
 
@@ -33,26 +33,33 @@ def seed_of(seed: int, *numbers: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=numbers).generate_state(1)[0])
 
 
-def run_passes(task: Task[Outcome], numbers: range, seed: int, jobs: int, stop: Stop) -> Iterator[Outcome]:
-    """The outcomes, in order. After a request to stop, unfinished passes are dropped."""
-    if min(jobs, len(numbers)) > 1:
-        yield from _side_by_side(task, numbers, seed, min(jobs, len(numbers)), stop)
+def seeds_of(seed: int, numbers: range) -> list[int]:
+    return [seed_of(seed, number) for number in numbers]
+
+
+def run_passes(
+    task: Task[Outcome], seeds: Sequence[int], jobs: int, is_stopped: Stopped
+) -> Generator[Outcome, None, None]:
+    """The outcome for each seed, in order. After a request to stop, unfinished passes are dropped."""
+    if min(jobs, len(seeds)) > 1:
+        yield from _side_by_side(task, seeds, min(jobs, len(seeds)), is_stopped)
         return
-    for number in numbers:
-        outcome = task(number, seed_of(seed, number), lambda: stop.requested)
-        if stop.requested:
+    for seed in seeds:
+        outcome = task(seed, is_stopped)
+        if is_stopped():
             return
         yield outcome
 
 
-def _side_by_side(task: Task[Outcome], numbers: range, seed: int, jobs: int, stop: Stop) -> Iterator[Outcome]:
+def _side_by_side(task: Task[Outcome], seeds: Sequence[int], jobs: int, is_stopped: Stopped) -> Iterator[Outcome]:
+    """Only a few passes are ordered ahead, because each outcome waits in memory for its turn."""
     context = multiprocessing.get_context("spawn")  # An OpenCL driver does not survive a fork.
     is_over = context.Event()
     pool = ProcessPoolExecutor(jobs, context, _start_worker, (task, is_over))
-    submissions = (pool.submit(_run_in_worker, number, seed_of(seed, number)) for number in numbers)
+    submissions = (pool.submit(_run_in_worker, seed) for seed in seeds)
     try:
         running: deque[Future] = deque(islice(submissions, 2 * jobs))
-        while running and not stop.requested:
+        while running and not is_stopped():
             if wait([running[0]], LOOK_EVERY).done:
                 outcome, remarks = running.popleft().result()
                 running.extend(islice(submissions, 1))
@@ -60,7 +67,7 @@ def _side_by_side(task: Task[Outcome], numbers: range, seed: int, jobs: int, sto
                     warn(remark)
                 yield outcome
     except BrokenProcessPool:
-        if not stop.requested:
+        if not is_stopped():
             raise NeuroNetError("a job's process died, perhaps for lack of memory; try fewer --jobs") from None
     finally:
         is_over.set()
@@ -81,7 +88,7 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _run_in_worker(number: int, seed: int) -> tuple[Any, list[str]]:
+def _run_in_worker(seed: int) -> tuple[Any, list[str]]:
     with warnings.catch_warnings(record=True) as caught:
-        outcome = _worker["task"](number, seed, _worker["is_over"].is_set)
+        outcome = _worker["task"](seed, _worker["is_over"].is_set)
     return outcome, [str(remark.message) for remark in caught]
