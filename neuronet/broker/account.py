@@ -82,11 +82,13 @@ class Account:
 
     def _exit(self, position: Position, volume: float, price: float, comment: str) -> Deal:
         """Close a position or a part of it, which takes its share of the swap along."""
-        swap = cents(position.swap * volume / position.volume)
-        position.swap = cents(position.swap - swap)
-        position.volume = round(position.volume - volume, LOT_DECIMALS)
-        if not position.volume:
+        if volume == position.volume:
+            swap, position.volume = position.swap, 0.0
             self.positions.remove(position)
+        else:
+            swap = cents(position.swap * volume / position.volume)
+            position.swap = cents(position.swap - swap)
+            position.volume = round(position.volume - volume, LOT_DECIMALS)
         self._sum_up(position.side)
         profit = self.profit_between(position.side, volume, position.price, price)
         commission = self._commission(0, volume)
@@ -104,6 +106,8 @@ class Account:
 
     def _commission(self, lots_in: float, lots_out: float) -> float:
         terms = self.terms
+        if not (terms.commission or terms.commission_per_deal):
+            return 0.0
         lots = {"both": lots_in + lots_out, "entry": lots_in, "exit": lots_out}[terms.commission_on]
         return cents(-lots * terms.commission - terms.commission_per_deal) if lots else 0.0
 

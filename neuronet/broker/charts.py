@@ -64,8 +64,9 @@ def trades_on_prices(market: Market, trades: Sequence[Trade]) -> str:
         lines = np.array(ends).reshape(-1, 2, 2)
         lines[..., 0] = _dates(lines[..., 0])
         axes.add_collection(LineCollection(list(lines), colors=colour, linewidths=0.7, linestyles="dotted"))
-        axes.scatter(*lines[:, 0].T, s=size, marker=marker, color=colour, linewidths=0, label=name, zorder=3)
-        axes.scatter(*lines[:, 1].T, s=size / 2, marker="x", color=colour, linewidths=0.7, label="its exit", zorder=3)
+        entries, exits = (lines[:, 0, 0], lines[:, 0, 1]), (lines[:, 1, 0], lines[:, 1, 1])
+        axes.scatter(*entries, s=size, marker=marker, color=colour, linewidths=0, label=name, zorder=3)
+        axes.scatter(*exits, s=size / 2, marker="x", color=colour, linewidths=0.7, label="its exit", zorder=3)
     return _url(figure)
 
 

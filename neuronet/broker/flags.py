@@ -3,7 +3,7 @@
 import argparse
 import difflib
 import tomllib
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,7 @@ def _terms_in_file(path: Path) -> dict[str, Any]:
             advice = f"did you mean {near[0]}?" if near else f"the terms are {', '.join(NAMES)}"
             raise InputError(f"{path}: there is no term {name!r}; {advice}")
     try:
-        Terms(**{"symbol": "any"} | given)
+        replace(Terms("any"), **given)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return given

@@ -80,7 +80,7 @@ def statistics_of(
     deposit, *rest = sorted(deals, key=lambda deal: deal.deal)
     results = [deal.result for deal in rest]
     trades = [deal for deal in rest if deal.is_trade]
-    outcomes = [trade.result for trade in trades]
+    outcomes = [result for deal, result in zip(rest, results, strict=True) if deal.is_trade]
     wins = [outcome for outcome in outcomes if _is_won(outcome)]
     losses = [outcome for outcome in outcomes if not _is_won(outcome)]
     # Every deal counts here, so the commission of an entry is a loss.
