@@ -235,3 +235,53 @@ def test_the_older_signatures_with_bars(neuronet, bars_file, tmp_path):
     saved = load("Fractal.nnw")
     assert saved.header.time == bars["time"][-1]
     np.testing.assert_array_equal(saved.layers[1].getWeights(), net.layers[1].getWeights())
+
+
+ACTOR_AND_CRITIC = """
+CNet actor, critic, target;
+Layer(2); Layer(4, defNeuronConcatenate, 2, 2); Layer(2); Make(actor);
+for(int i = 0; i < 2; i++)
+  {
+   Layer(4); Layer(2, defNeuronConcatenate, 4, 2); Layer(2, defNeuronSoftMaxOCL);
+   if(i) Make(target); else Make(critic);
+  }
+critic.SetOpenCL(actor.GetOpenCL());
+actor.feedForward(Values(1, 2), 1, false, Values(3, 4));
+critic.feedForward(GetPointer(actor), 1, Values(5, 6));
+"""
+
+
+def test_a_first_layer_without_weights_becomes_the_layer_that_feeds_it(run, tmp_path):
+    printed = run(
+        ACTOR_AND_CRITIC
+        + """
+        Print(target.WeightsUpdate(GetPointer(critic), 0.5));
+        critic.TrainMode(false);
+        actor.Save("a.nnw", 0, 0, 0, 0); critic.Save("c.nnw", 0, 0, 0, 0);
+        """
+    )
+    actor, critic = (load(tmp_path / name, "2024-05") for name in ("a.nnw", "c.nnw"))
+    assert printed == ["false"]
+    assert [bool(layer.bTrain) for layer in actor.layers] == [True, False, True]
+    np.testing.assert_array_equal(critic.tensors()["0.ConcWeights"], actor.tensors()["1.ConcWeights"])
+
+
+def test_a_buffer_that_has_grown_is_not_written_until_it_is_created_again(run):
+    printed = run(
+        """
+        CNet net; Layer(2); Layer(2); Make(net);
+        CBufferFloat *values = Values(1, 2);
+        values.BufferCreate(net.GetOpenCL());
+        values.Add(3);
+        Print(values.BufferWrite());
+        values.BufferCreate(net.GetOpenCL());
+        Print(values.BufferWrite());
+        """
+    )
+    assert printed == ["false", "true"]
+
+
+def test_a_concatenate_is_made_for_the_layer_before_it_whatever_its_window(neuronet, tmp_path):
+    body = 'CNet net; Layer(5); Layer(2, defNeuronConcatenate, 1, 3); Make(net); net.Save("n.nnw", 0, 0, 0, 0);'
+    assert "has the window 1, but 5 inputs" in neuronet("run", write_script(tmp_path, body), *PORT).err
+    assert load(tmp_path / "n.nnw", "2024-05").tensors()["1.ConcWeights"].size == (5 + 3 + 1) * 2

@@ -39,6 +39,7 @@ class CBufferFloat(CArrayFloat):
         super().__init__()
         self._context: COpenCLMy | None = None
         self._index = NO_INDEX
+        self._capacity = 0  # the size of the second copy, which only BufferCreate changes
         self.second_copy: DeviceBuffer | None = None
         self.owning_layer: CNeuronBaseOCL | None = None
 
@@ -48,6 +49,7 @@ class CBufferFloat(CArrayFloat):
         view._context, view._index = context, next(_indices)
         view.second_copy, view.owning_layer = buffer, layer
         view.AssignArray(np.asarray(buffer))
+        view._capacity = view.m_data_total
         return view
 
     def BufferInit(self, count: int, value: float) -> bool:
@@ -58,12 +60,13 @@ class CBufferFloat(CArrayFloat):
             return False
         if self._index == NO_INDEX:
             self._index = next(_indices)
-        self._context = opencl
+        self._context, self._capacity = opencl, max(self._capacity, self.m_data_total)
         return self.BufferWrite()
 
     def BufferFree(self) -> bool:
         was_created = self._index != NO_INDEX
         self._context, self._index, self.second_copy, self.owning_layer = None, NO_INDEX, None, None
+        self._capacity = 0
         return was_created
 
     def BufferRead(self) -> bool:
@@ -74,7 +77,8 @@ class CBufferFloat(CArrayFloat):
         return True
 
     def BufferWrite(self) -> bool:
-        if self._index == NO_INDEX:
+        """As in the original, an array that has outgrown its second copy leaves that as it was."""
+        if self._index == NO_INDEX or self.m_data_total > self._capacity:
             return False
         if self.owning_layer and self.second_copy:
             self.second_copy.AssignArray(self.numpy())

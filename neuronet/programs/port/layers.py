@@ -1,11 +1,13 @@
 """Descriptions and layers as a program sees them."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
 
 from neuronet.device.buffer import CBufferFloat as DeviceBuffer
+from neuronet.errors import warn
 from neuronet.format.codes import Activation, Type
 from neuronet.layers.base.dense import CNeuronBaseOCL as PortedLayer
 from neuronet.layers.description import CLayerDescription as Description
@@ -18,9 +20,14 @@ from neuronet.programs.port.header import other_layers
 from neuronet.programs.port.state import current_port
 
 WHOLE_FIELDS = ("type", "count", "window", "window_out", "step", "layers", "batch", "activation", "optimization")
+SIZED_BY_COUNT = (Type.defNeuronBaseOCL, Type.defNeuronBatchNormOCL, Type.defNeuronVAEOCL)
 
 
 class CLayerDescription(CObject):
+    type: int
+    count: int
+    window: int
+    step: int
     _fields_: ClassVar[dict[str, str]] = {
         **dict.fromkeys(WHOLE_FIELDS, "int"),
         "probability": "float",
@@ -53,6 +60,28 @@ class CLayerDescription(CObject):
         values = {field.name: getattr(self, field.name) for field in fields(Description)}
         lists = {name: value.numpy().tolist() for name, value in values.items() if isinstance(value, Array | vectorf)}
         return Description(**{**values, **lists})
+
+
+def for_the_port(items: list[CLayerDescription]) -> list[Description]:
+    """A program's descriptions, with the windows of their Concatenate layers put right.
+
+    The original sizes a Concatenate's weights by its `window`, but runs it on all the outputs of the layer before it.
+    Several published experts give a window that is too small, so that it reads past its weights.
+    """
+    descriptions = [item.for_the_port() for item in items]
+    for index, (before, item) in enumerate(pairwise(items), 1):
+        if item.type != Type.defNeuronConcatenate:
+            continue
+        if before.type == Type.defNeuronSoftMaxOCL:
+            inputs = before.count * before.step
+        else:
+            inputs = before.count if before.type in SIZED_BY_COUNT else item.window
+        if inputs != item.window:
+            warn(
+                f"layer {index}, a Concatenate, has the window {item.window}, but {inputs} inputs; it is made for those"
+            )
+            descriptions[index] = replace(descriptions[index], window=inputs)
+    return descriptions
 
 
 class CNeuronBaseOCL(CObject):

@@ -1,6 +1,7 @@
 """How a program's networks are loaded and saved on the port: through its own files, so under the same protection."""
 
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import BinaryIO, cast
 
@@ -39,7 +40,7 @@ def read_at(port: Port, owner: object, handle: int) -> CNet | None:
 
 
 def write_file(net: CNet, name: str, common: bool, header: Header) -> bool:
-    model = net._model(header)
+    model = _model(net, header)
     handle = FileOpen(name, FILE_WRITE | _binary(common))
     if handle == INVALID_HANDLE:
         raise InputError(f"{name} cannot be opened for writing (error {current().last_error}), so it is not saved")
@@ -52,8 +53,15 @@ def write_at(net: CNet, handle: int, header: Header) -> bool:
     file = current().files.get(handle)
     if file is None or not file.flags & FILE_WRITE:
         return False
-    write_model(cast(BinaryIO, file), net._model(header))
+    write_model(cast(BinaryIO, file), _model(net, header))
     return True
+
+
+def _model(net: CNet, header: Header) -> Model:
+    """A first layer that is borrowed comes from another file, which may have left other fields of the layout open."""
+    model = net._model(header)
+    known = {name: value for name, value in asdict(net.OpenCL.release.layout).items() if value is not None}
+    return replace(model, layout=replace(model.layout, **known))
 
 
 def _network(port: Port, owner: object, path: Path, read: Callable[[], Model]) -> CNet | None:

@@ -4,6 +4,8 @@ A call that the original refuses for a missing pointer or layer returns false he
 wrong, such as a size that does not fit, stops the program with a message, before it can save.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -19,7 +21,7 @@ from neuronet.network.net import CNet as Network
 from neuronet.network.net import positional_term
 from neuronet.programs.port import model_files
 from neuronet.programs.port.buffers import CBufferFloat, COpenCLMy, copy_into
-from neuronet.programs.port.layers import CArrayLayer, CLayerDescription
+from neuronet.programs.port.layers import CArrayLayer, CLayerDescription, for_the_port
 from neuronet.programs.port.second_input import SecondInput
 from neuronet.programs.port.state import current_port
 
@@ -38,6 +40,7 @@ class CNet(CObject):
         self._port = current_port()
         self._net: Network | None = None
         self._views: CArrayLayer | None = None
+        self._borrowed: CNeuronBaseOCL | None = None  # another network's layer that has become the first of this one
         self.opencl: COpenCLMy | None = None
         CNet.Create(self, Description)
 
@@ -48,7 +51,7 @@ class CNet(CObject):
         if not all(isinstance(item, CLayerDescription) for item in items):
             return False
         net = self._port.new_network()
-        net.Create([item.for_the_port() for item in items])
+        net.Create(for_the_port(items))
         self._port.refuse_unloadable(net)
         self._install(net)
         self._port.protection.created(self, self._port.guard_for(net, "a new model"))
@@ -89,6 +92,8 @@ class CNet(CObject):
         # Between two contexts the original copies the values, so no gradient finds its way back.
         given = source if inputNet.opencl is self.opencl else np.asarray(source.getOutput())
         self._net.feedForward(given, tem=False, second=self._second_input(second, secondLayer))
+        if given is source and not self._first_layer().getConnections():
+            self._borrowed = source
         return True
 
     def backProp(
@@ -164,13 +169,15 @@ class CNet(CObject):
         if not (self._net and file_name):
             return False
         write = partial(model_files.write_file, self._net, file_name, common, Header(error, undefine, forecast, time))
-        return self._port.protection.save(self, write)
+        with self._holding_the_borrowed_layer():
+            return self._port.protection.save(self, write)
 
     def Save(self, file_handle: int) -> bool:
         if not self._net:
             return False
         write = partial(model_files.write_at, self._net, file_handle, Header(error=self.recentAverageError))
-        return self._port.protection.save(self, write, file_handle)
+        with self._holding_the_borrowed_layer():
+            return self._port.protection.save(self, write, file_handle)
 
     def LoadFile(
         self,
@@ -222,7 +229,8 @@ class CNet(CObject):
     def TrainMode(self, flag: bool) -> bool:
         if not self._net:
             return False
-        self._net.TrainMode(flag)
+        with self._holding_the_borrowed_layer():
+            self._net.TrainMode(flag)
         return True
 
     def GetOpenCL(self) -> COpenCLMy | None:
@@ -236,9 +244,17 @@ class CNet(CObject):
     def WeightsUpdate(self, net: "CNet | None", tau: float) -> bool:
         if not (self._net and net and net._net) or len(self._net.layers) != len(net._net.layers) or tau < 0:
             return False
-        if tau <= 1:
-            self._port.protection.before_training(self)
+        if tau > 1:
+            return True
+        first, other_first = self._first_layer(), net._first_layer()
+        if first.Type() != other_first.Type():
+            return False
+        self._port.protection.before_training(self)
+        if first is other_first:  # The original skips a layer that both have borrowed.
             self._net.WeightsUpdate(net._net, tau)
+        else:
+            with self._holding_the_borrowed_layer(), net._holding_the_borrowed_layer():
+                self._net.WeightsUpdate(net._net, tau)
         return True
 
     def GetLogProbs(self, log_probs: vectorf) -> bool:
@@ -275,8 +291,27 @@ class CNet(CObject):
 
     def _install(self, net: Network) -> None:
         self._net, self._views, self._second = net, None, SecondInput(net)
+        self._borrowed = None
         if not self.opencl:
             self.opencl = new(COpenCLMy())
+
+    def _first_layer(self) -> CNeuronBaseOCL:
+        assert self._net
+        return self._borrowed or self._net.layers[0]
+
+    @contextmanager
+    def _holding_the_borrowed_layer(self) -> Iterator[None]:
+        """When another network feeds a first layer that has no weights, the original puts the feeding one in its place.
+
+        The passes need only its buffers. But Save writes that layer, TrainMode freezes it and WeightsUpdate moves it.
+        """
+        assert self._net
+        own = self._net.layers[0]
+        self._net.layers[0] = self._first_layer()
+        try:
+            yield
+        finally:
+            self._net.layers[0] = own
 
     def _layer(self, index: int) -> CNeuronBaseOCL | None:
         """Any negative index means the last layer."""

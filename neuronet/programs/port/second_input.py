@@ -17,7 +17,8 @@ class SecondInput:
 
     def __init__(self, net: CNet) -> None:
         self._open_cl = net.OpenCL
-        self.size = max(layer.second_inputs() for layer in net.layers)
+        # The first layer never runs, although in a saved critic it may be an actor's Concatenate.
+        self.size = max((layer.second_inputs() for layer in net.layers[1:]), default=0)
         self._values, self._gradient = net.OpenCL.AddBuffer(self.size), net.OpenCL.AddBuffer(self.size)
         self._layers: dict[tuple[DeviceBuffer, DeviceBuffer], CNeuronBaseOCL] = {}
         self._borrower: CBufferFloat | None = None  # the program's buffer whose second copy is our gradient

@@ -1,0 +1,146 @@
+"""The small sizes at which an expert is tried, and the trajectories and models that it starts from."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from neuronet import mql5
+from neuronet.format.text import read_text
+from neuronet.mql5.source import Source
+from neuronet.programs import creation
+from neuronet.programs.engines import prepare, survey
+from neuronet.programs.session import Session
+from neuronet.programs.settings import Settings
+
+HEADER = "Trajectory.mqh"
+CONSTANTS = {"lr": 1e-5, "MAX_WEIGHT": 100}
+BROKER = {
+    "SYMBOL_ASK": 1.1,
+    "SYMBOL_TRADE_STOPS_LEVEL": 0,
+    "SYMBOL_TRADE_TICK_VALUE_PROFIT": 1e-5,  # The trajectories' prices move by whole units.
+    "SYMBOL_TRADE_TICK_VALUE_LOSS": 1,
+    "SYMBOL_VOLUME_MIN": 0.01,
+    "SYMBOL_VOLUME_STEP": 0.01,
+    "SYMBOL_MARGIN_INITIAL": 5,
+    "ACCOUNT_EQUITY": 10_000,
+}
+# The programs take only the symbol's point and its last price from these.
+BARS = np.array(
+    [(1_700_000_000 + 3600 * hour, 1.10001, 1.10001, 1.10001, 1.10001, 1) for hour in range(3)],
+    [("time", "i8"), ("open", "f8"), ("high", "f8"), ("low", "f8"), ("close", "f8"), ("tick_volume", "i8")],
+)
+
+# A macro or an input that the expert has is lowered to this value.
+LARGEST_MACROS = {
+    "HistoryBars": 12,
+    "GPTBars": 4,
+    "PrecoderBars": 4,
+    "ValueBars": 4,
+    "NForecast": 4,
+    "LatentCount": 16,
+    "EmbeddingSize": 8,
+    "WorkerInput": 16,
+    "SamplLatentStates": 4,
+    "Buffer_Size": 128,
+    "StartTargetIteration": 1,
+}
+INPUTS = {
+    "Iterations": 4,
+    "UpdatePolicy": 2,
+    "UpdateTargets": 2,
+    "BatchSize": 4,
+    "AgentBatch": 2,
+    "DiscriminatorBatch": 2,
+    "SchedulerBatch": 2,
+}
+# These experts learn from about fifty consecutive bars in each iteration.
+LONG_ITERATION = re.compile(r"\bint batch = GPTBars \+")
+STEPS, STEPS_WITH_A_STACK = 40, 90
+
+WRITER = """
+#include <Trajectory.mqh>
+STrajectory Buffer[];
+
+float Uniform() {{ return float(MathRand() / 32767.0); }}
+
+void Fill(float &values[], float low, float high)
+  {{
+   for(int i = 0; i < ArraySize(values); i++)
+      values[i] = low + (high - low) * Uniform();
+  }}
+
+int OnStart()
+  {{
+   int handle = FileOpen(FileName + ".bd", FILE_WRITE | FILE_BIN | FILE_COMMON);
+   FileWriteInteger(handle, ArrayResize(Buffer, 3));
+   for(int pass = 0; pass < ArraySize(Buffer); pass++)
+     {{
+      for(int step = 0; step < {steps}; step++)
+        {{
+         SState state;
+         {filling}
+         state.account[0] += 10;
+         state.account[1] += 10;
+         if(!Buffer[pass].Add({arguments}))
+            return 1;
+        }}
+      {profit}
+      if(!Buffer[pass].Save(handle))
+         return 1;
+     }}
+   FileClose(handle);
+   return 0;
+  }}
+"""
+ADD_ARGUMENTS = {"SState": "state", "int": "MathRand() % NActions", "float": "Uniform() - 0.4f"}
+RANGES = {"action": "0, 1", "account": "0, 1", "rewards": "-0.1f, 0.15f", "log_prob": "-1, 0"}
+
+
+def own_text(source: Source) -> str:
+    """The program's tokens with a space between them, without its library's and the standard library's."""
+    return " ".join(token.text for token in source.tokens)
+
+
+def small_defines(folder: Path) -> dict[str, int]:
+    macros = dict(re.findall(r"(?m)^#define\s+(\w+)\s+(\d+)", read_text(folder / HEADER)))
+    return {name: most for name, most in LARGEST_MACROS.items() if int(macros.get(name, 0)) > most}
+
+
+def small_inputs(program: Path, translation: mql5.Translation) -> dict[str, int]:
+    inputs = {name: value for name, value in INPUTS.items() if name in translation.inputs}
+    if LONG_ITERATION.search(read_text(program)):
+        inputs["Iterations"] = 1
+    return inputs
+
+
+def write_files(folder: Path, settings: Settings, script: Path) -> None:
+    """Have the expert's own `Save` write three trajectories of noise, and make its models as `neuronet new` does."""
+    text = own_text(survey(folder / HEADER, settings))
+    fields = re.findall(r"float (\w+) \[", re.search(r"struct SState \{(.*?)SState \(", text)[1])
+    parameters = re.search(r"STrajectory :: Add \( (.*?) \)", text)[1].split(" , ")
+    source = WRITER.format(
+        steps=STEPS_WITH_A_STACK if "GPTBars" in settings.defines else STEPS,
+        filling=" ".join(f"Fill(state.{name}, {RANGES.get(name, '-1, 1')});" for name in fields),
+        arguments=", ".join(ADD_ARGUMENTS[parameter.split()[0]] for parameter in parameters),
+        profit="Buffer[pass].Profit = pass - 0.5;" if "double Profit ;" in text else "",
+    )
+    script.write_text(source, encoding="utf-8")
+    settings = replace(settings, include=[folder], force=True)
+    describers = list(dict.fromkeys(creation.DESCRIBER.findall(text)))
+    plan, translation = prepare(script, settings, entries=("OnStart", *describers, "CNet", "CNet::Save"))
+    beside_the_experts = replace(plan, path=folder / HEADER, options=replace(plan.options, entries=describers))
+    with Session(script, plan.engine, settings) as session:
+        session.load(lambda: mql5.Program(translation))
+        models = creation.describe_models(session, beside_the_experts, translation)
+        for net, model in zip(creation.create_networks(session, models), models, strict=True):
+            creation.save_network(session, net, model)
+        if session.run():
+            raise RuntimeError("the expert's Add or Save refused the trajectories")
+
+
+def standard_includes(source: Source) -> list[str]:
+    """What the program and its own headers include from MetaTrader's standard library."""
+    own = sorted({token.file for token in source.tokens})
+    return [name for file in own for name in re.findall(r"(?m)^#include\s*<(.*?)>", read_text(Path(file)))]
