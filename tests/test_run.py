@@ -223,3 +223,18 @@ def test_new_with_the_users_own_library(tmp_path):
     study = copy_expert(tmp_path, with_library=True)
     in_a_process(command("new", study.with_name("Trajectory.mqh"), "-o", "."), tmp_path)
     assert "Create new" not in in_a_process(command("run", study), tmp_path).stdout
+
+
+def test_terms_give_a_training_program_its_lots_and_margins(neuronet, refused, tmp_path, bars_file):
+    script = plain(
+        tmp_path,
+        """
+        double margin;
+        OrderCalcMargin(ORDER_TYPE_BUY, _Symbol, 0.5, 1.2, margin);
+        Print(margin, " ", AccountInfoDouble(ACCOUNT_EQUITY), " ", SymbolInfoDouble(_Symbol, SYMBOL_VOLUME_STEP));
+        """,
+    )
+    (tmp_path / "terms.toml").write_text("deposit = 900\nleverage = 50\nlot_step = 0.1\n")
+    assert neuronet("run", script, "--bars", bars_file, "--terms", "terms.toml").out == "1200.0 900.0 0.1\n"
+    assert "--terms" in refused("run", script, "--bars", bars_file)
+    assert "--bars" in refused("run", script, "--terms", "terms.toml")

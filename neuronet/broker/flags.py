@@ -40,7 +40,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 def read_terms(args: argparse.Namespace, prices: Path) -> Terms:
     """A flag wins over the file of terms, and that over the name of the price file and the defaults."""
-    given = _terms_in_file(args.terms) if args.terms else {}
+    given = terms_in_file(args.terms) if args.terms else {}
     given |= {name: getattr(args, name) for name in NAMES if getattr(args, name) is not None}
     if "symbol" not in given:
         given["symbol"] = symbol_in_name(Path(prices))
@@ -61,7 +61,7 @@ def read_market(
     return Market(bars, terms, start, end, minutes)
 
 
-def _terms_in_file(path: Path) -> dict[str, Any]:
+def terms_in_file(path: Path) -> dict[str, Any]:
     try:
         found = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:

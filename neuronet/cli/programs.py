@@ -27,6 +27,8 @@ def add_commands(commands: Any) -> None:
     parser = options.command(commands, run)
     parser.add_argument("source", type=Path, metavar="PROGRAM", help="a script or an expert, as .mq5")
     _add_running(parser)
+    about = "your broker's terms, as for backtest, if the program works out lots or margins; needs --bars"
+    parser.add_argument("--terms", type=Path, metavar="FILE", help=about)
     add_compiling(parser)
     options.add_release(parser)
 
@@ -90,7 +92,7 @@ def run(args: Args) -> int:
     if (status := in_a_child(plan.engine, args.words)) is not None:
         return status
     announce(plan, settings)
-    return _run(args.source, plan.engine, args, lambda: Program(translation))
+    return _run(args.source, plan.engine, args, lambda: Program(translation), translation.enums)
 
 
 def transpile(args: Args) -> None:
@@ -161,10 +163,20 @@ def run_script(file: str, library: Mapping[str, Any]) -> int:
     return run_reporting_errors(parser.parse_args())
 
 
-def _run(source: Path, engine: "Engine", args: Args, start: Callable[[], object]) -> int:
+def _run(
+    source: Path,
+    engine: "Engine",
+    args: Args,
+    start: Callable[[], object],
+    enums: Mapping[str, Mapping[str, int]] | None = None,
+) -> int:
     from neuronet.programs.session import Session
 
     with Session(source, engine, settings_of(args)) as session:
+        if enums and args.terms:
+            from neuronet.programs.tester.standing import attach_broker_from_file
+
+            attach_broker_from_file(session.host, args.terms, enums)
         session.load(start)
         status = session.run(args.seconds)
     for path in session.protection.saved:

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from neuronet import mql5
+from neuronet.broker import Terms
 from neuronet.format.text import read_text
 from neuronet.mql5.source import Source
 from neuronet.programs import creation
@@ -16,16 +17,8 @@ from neuronet.programs.settings import Settings
 
 HEADER = "Trajectory.mqh"
 CONSTANTS = {"lr": 1e-5, "MAX_WEIGHT": 100}
-BROKER = {
-    "SYMBOL_ASK": 1.1,
-    "SYMBOL_TRADE_STOPS_LEVEL": 0,
-    "SYMBOL_TRADE_TICK_VALUE_PROFIT": 1e-5,  # The trajectories' prices move by whole units.
-    "SYMBOL_TRADE_TICK_VALUE_LOSS": 1,
-    "SYMBOL_VOLUME_MIN": 0.01,
-    "SYMBOL_VOLUME_STEP": 0.01,
-    "SYMBOL_MARGIN_INITIAL": 5,
-    "ACCOUNT_EQUITY": 10_000,
-}
+# A lot is tiny, because the trajectories' prices move by whole units.
+TERMS = Terms("EURUSD", contract_size=1.0)
 # The programs take only the symbol's point and its last price from these.
 BARS = np.array(
     [(1_700_000_000 + 3600 * hour, 1.10001, 1.10001, 1.10001, 1.10001, 1) for hour in range(3)],

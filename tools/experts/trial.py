@@ -10,9 +10,10 @@ from experts import files, start
 from neuronet import mql5
 from neuronet.errors import NeuroNetError
 from neuronet.library.driver import XORSHIFT_STATE
-from neuronet.programs.engines import LIBRARY, PORT, Plan, prepare, prepare_to_transpile, survey
+from neuronet.programs.engines import LIBRARY, PORT, Plan, prepare, survey
 from neuronet.programs.session import Session
 from neuronet.programs.settings import Settings
+from neuronet.programs.tester.standing import attach_broker
 
 TRAINERS = re.compile(r"Study.*|Pretrain|Finetune", re.IGNORECASE)
 HANDLERS = ("OnInit", "OnChartEvent", "OnDeinit")
@@ -52,7 +53,7 @@ class Trial:
 
     def settings(self, engine: str, folder: Path, **more: object) -> Settings:
         options = {"library": self.library, "constants": start.CONSTANTS, "seed": 1, **more}
-        return Settings(engine=engine, files=folder, common=folder, bars=start.BARS, broker=start.BROKER, **options)
+        return Settings(engine=engine, files=folder, common=folder, bars=start.BARS, **options)
 
     def run_on_the_port(self) -> None:
         shutil.rmtree(self.work, ignore_errors=True)
@@ -117,7 +118,7 @@ class Trial:
     def _only_translate(self, settings: Settings) -> None:
         for program in self.programs:
             try:
-                prepare_to_transpile(program, settings)
+                prepare(program, settings)
             except PROBLEMS as error:
                 self.note(program, port=brief(error))
             else:
@@ -153,6 +154,7 @@ def run(plan: Plan, translation: mql5.Translation, settings: Settings, namespace
 
         session.protection.before_training = before_training
         session.host.on_print = printed.append
+        attach_broker(session.host, start.TERMS, translation.enums)
         session.load(lambda: mql5.Program(translation))
         names = session.program.namespace
         if plan.engine.name == LIBRARY:

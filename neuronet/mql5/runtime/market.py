@@ -15,7 +15,7 @@ _HOURS = (1, 2, 3, 4, 6, 8, 12, 24)
 PERIOD_SECONDS = {minutes: minutes * 60 for minutes in _MINUTES} | {0x4000 + hours: hours * 3600 for hours in _HOURS}
 PERIOD_SECONDS |= {0x8001: 7 * 86400, 0xC001: 30 * 86400}
 
-NEEDS_A_BROKER = "needs a broker: run the expert with `neuronet backtest` or `neuronet research`"
+NEEDS_A_BROKER = "needs a broker: use `neuronet backtest` or `neuronet research`, or give `run` --bars and --terms"
 
 Indicator = Callable[..., Sequence[np.ndarray]]
 
