@@ -39,6 +39,8 @@ LARGEST_MACROS = {
     "Buffer_Size": 128,
     "StartTargetIteration": 1,
 }
+# The Decision Transformers make several tokens of each bar, and learn from several histories in each iteration.
+LARGEST_IN_TRANSFORMERS = {"HistoryBars": 3}
 INPUTS = {
     "Iterations": 4,
     "UpdatePolicy": 2,
@@ -98,7 +100,8 @@ def own_text(source: Source) -> str:
 
 def small_defines(folder: Path) -> dict[str, int]:
     macros = dict(re.findall(r"(?m)^#define\s+(\w+)\s+(\d+)", read_text(folder / HEADER)))
-    return {name: most for name, most in LARGEST_MACROS.items() if int(macros.get(name, 0)) > most}
+    largest = LARGEST_MACROS | (LARGEST_IN_TRANSFORMERS if "NBarInPattern" in macros else {})
+    return {name: most for name, most in largest.items() if int(macros.get(name, 0)) > most}
 
 
 def small_inputs(program: Path, translation: mql5.Translation) -> dict[str, int]:
