@@ -181,3 +181,37 @@ def test_a_patchtst_cycle_trains_the_encoder_in_its_first_round(neuronet, tmp_pa
     folder = models_of("patchtst", tmp_path / "files")
     done = neuronet("cycle", "patchtst", BARS, folder, *CYCLE, "--rounds", 2, "--encoder-iterations", 2)
     assert done.out.count("study of the encoder") == 1 and len(contents(folder / "PatchTST.best")) == 3
+
+
+SOURCE = """
+#include <Trade/Trade.mqh>
+#define HistoryBars 12
+input double MinProfit = 10;
+input double Lots = 0.1;
+CTrade trade;
+int kept = 0;
+void OnTick() { if(PositionsTotal() == 0) trade.Buy(Lots); }
+double OnTester()
+  {
+   double data[1] = {0};
+   if(TesterStatistics(STAT_PROFIT) >= MinProfit) FrameAdd("pass", 1, 0, data);
+   return 0;
+  }
+void OnTesterInit() {}
+void OnTesterPass() { kept++; }
+void OnTesterDeinit()
+  {
+   int file = FileOpen("kept.bin", FILE_WRITE | FILE_BIN | FILE_COMMON);
+   FileWriteInteger(file, kept, CHAR_VALUE);
+   FileClose(file);
+  }
+"""
+
+
+def test_both_commands_take_a_source(neuronet, tmp_path):
+    (tmp_path / "Buyer.mq5").write_text(SOURCE)
+    assert "lower --min-profit" in neuronet("research", "Buyer.mq5", BARS, "files", "--min-profit", 1e6).err
+    neuronet("research", "Buyer.mq5", BARS, "files", *EVERY_PASS)
+    assert (tmp_path / "files" / "kept.bin").read_bytes() == bytes([2])
+    found = json.loads(neuronet("backtest", "Buyer.mq5", BARS, "files", "--input", "Lots=0.3", "--json").out)
+    assert found["trades"] == 1 and found["deals"][1]["volume"] == 0.3 and found["first_bar"].startswith("2023.01.03")
