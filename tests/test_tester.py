@@ -209,7 +209,7 @@ def test_the_start_moves_later_when_too_few_bars_precede_it(printed):
         ("void OnStart() {}", "has no OnTick"),
         ('int OnInit() { FileOpen("a.nnw", FILE_READ); return 1; } void OnTick() {}', r"returned 1.\n.*a\.nnw"),
         (TRADE + "void OnTick() { trade.BuyLimit(1, 1); }", "only market orders"),
-        (TRADE + 'void OnTick() { trade.Buy(1, "GBPUSD"); }', "prices of GBPUSD"),
+        (TRADE + 'void OnTick() { trade.Buy(1, "GBPUSD"); }', "Expert.mq5:5: .* prices of GBPUSD"),
         ("void OnTick() { TesterStatistics(STAT_PROFIT); }", "Expert.mq5:1: .* only in OnTester"),
         ("void OnTick() { SymbolInfoDouble(NULL, SYMBOL_BIDHIGH); }", "does not have SYMBOL_BIDHIGH"),
     ],

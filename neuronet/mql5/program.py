@@ -14,6 +14,7 @@ from typing import Any
 from neuronet.errors import InputError
 from neuronet.mql5 import limits, runtime
 from neuronet.mql5.errors import RunError, located
+from neuronet.mql5.preprocessing.files import HEADERS
 from neuronet.mql5.translation import Signature, Translation
 
 _WRAPPERS = {
@@ -55,6 +56,8 @@ class Module:
         except Exception as error:
             frames = traceback.walk_tb(error.__traceback__)
             lines = [line for frame, line in frames if frame.f_globals is self.namespace]
+            # An error inside one of our standard classes is shown at the line that called it.
+            lines = [line for line in lines if not Path(self._place(line)[0]).is_relative_to(HEADERS)] or lines
             message = _critical_error(error)
             if message and lines:
                 raise RunError(*self._place(lines[-1]), message) from error
