@@ -197,8 +197,8 @@ def test_the_moving_averages(name, last):
 
 def test_the_start_moves_later_when_too_few_bars_precede_it(printed):
     text = "#define HistoryBars 5\nvoid OnTick() { Print((long)TimeCurrent()); }"
-    with pytest.warns(NeuroNetWarning, match="needs 38 bars"):
-        assert printed(text, market_of(random_bars(40))) == [str(START + HOUR * index) for index in (38, 39)]
+    with pytest.warns(NeuroNetWarning, match="needs 37 bars"):
+        assert printed(text, market_of(random_bars(39))) == [str(START + HOUR * index) for index in (37, 38)]
     with pytest.raises(InputError, match="the prices have only 4"):
         printed(text)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from neuronet import mql5
 from neuronet.errors import InputError
-from neuronet.market.indicators import FIRST_COMPLETE
+from neuronet.market.states import first_with_state
 from neuronet.mql5 import runtime
 from neuronet.programs.engines import prepare
 from neuronet.programs.session import Session
@@ -36,7 +36,7 @@ class Expert:
     def history(self) -> int:
         """The bars that must precede the first tick. The articles' experts say how many they read."""
         bars = self.translation.macros.get("HistoryBars")
-        return bars + FIRST_COMPLETE if isinstance(bars, int) else 0
+        return first_with_state(bars) if isinstance(bars, int) else 0
 
     @contextmanager
     def started(

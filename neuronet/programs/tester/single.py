@@ -2,7 +2,6 @@
 
 import sys
 from collections import deque
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from neuronet.broker import Broker, Market, Result
@@ -18,8 +17,7 @@ from neuronet.programs.tester.frames import Frame, Outbox
 from neuronet.programs.tester.history import History
 from neuronet.programs.tester.orders import Orders
 from neuronet.programs.tester.statistics import Statistics
-
-Stopped = Callable[[], bool]
+from neuronet.research.passes import Stopped
 
 
 class Outcome(NamedTuple):
