@@ -10,6 +10,7 @@ from neuronet.library.net import saved_buffers
 
 TOLERANCE = 1e-4  # of a buffer's largest value
 NOISE_FACTOR = 20  # times what one-ulp noise in the starting files does to the library's own result
+LOOSEST = 1e-2  # Where that noise would allow more than this, agreement shows nothing.
 FLOOR = 2e-9  # Some gradients are pure rounding noise.
 BACKUPS = ("*.bak", "*.orig", "*.lock")
 
@@ -41,26 +42,26 @@ def read(path: Path) -> tuple[bytes, list[np.ndarray]]:
     return bytes(data[HEADER_BYTES if path.suffix == ".nnw" else 0 :]), buffers
 
 
-def differences(port: Path, library: Path, noisy: Path | None = None) -> list[str]:
+def differences(port: Path, library: Path, noisy: Path | None = None, tolerance: float = TOLERANCE) -> list[str]:
     """A phrase for each file that differs. `noisy` holds the library's files from a start with one-ulp noise."""
     names = {path.name for folder in (port, library) for path in folder.iterdir()}
     found = []
     for name in sorted(name for name in names if not any(map(Path(name).match, BACKUPS))):
         if not ((port / name).exists() and (library / name).exists()):
             found.append(f"only one engine writes {name}")
-        elif difference := _difference(name, port, library, noisy):
+        elif difference := _difference(name, port, library, noisy, tolerance):
             found.append(f"{name}: {difference}")
     return found
 
 
-def _difference(name: str, port: Path, library: Path, noisy: Path | None) -> str:
+def _difference(name: str, port: Path, library: Path, noisy: Path | None, tolerance: float) -> str:
     (our_fields, ours), (their_fields, theirs) = read(port / name), read(library / name)
     if our_fields != their_fields:
         return "the fields outside the buffers differ"
     shaken = read(noisy / name)[1] if noisy else theirs
     beyond = {}
     for index, (our, their, other) in enumerate(zip(ours, theirs, shaken, strict=True)):
-        allowed = max(TOLERANCE * _largest(their), NOISE_FACTOR * _largest(other - their), FLOOR)
+        allowed = max(tolerance * _largest(their), NOISE_FACTOR * _largest(other - their), FLOOR)
         if not _largest(our - their) <= allowed:
             beyond[index] = _largest(our - their) / allowed
     if not beyond:

@@ -13,13 +13,19 @@ YES, NO, NOT_COMPARED, NOT_RUN = "yes", "no", "not compared", "not run"
 
 # What reading the sources has shown about an exception, by its folders and a part of its message.
 CAUSES = {
-    ("DDPG", "needs a broker"): "It learns while it trades",
+    ("DDPG", "not tried"): "It learns while it trades, so it is one for `backtest`",
     ("SAC", "already defined"): "`Study.mq5` and `Trajectory.mqh` both define it",
     ("EDL", "latent layer"): "The expert's own check refuses the models that its `Trajectory.mqh` describes",
     ("FreDF", "buffers are off"): "The original's loss is [undefined for these sizes](fidelity.md#repairs)",
     ("CIC|DADS", "the input has"): "The expert passes too few values, which the port refuses",
     ("CCMR|GTGAN", "the layer takes"): "The actor's CrossAttention is described larger than its input",
-    ("CWBC|OPPO", "CNeuronSoftMaxOCL"): "This release's SoftMax divides 0 by 0 on an Embedding's empty rows",
+    ("FEDFormer", "cNorm"): "Under the library engine the same program runs to its end",
+    ("UShapeTransformer", "fields outside"): "After `Load` the original saves 33 more buffers, all empty",
+    ("DT|CT|PDT|SPLT", "buffers are off"): "All four experts with sparse attention differ, and the cause is not known",
+    (
+        "CWBC|OPPO",
+        "CNeuronSoftMaxOCL",
+    ): "This release's SoftMax divides 0 by 0 on an Embedding's empty rows; the original goes on with the NaN",
 }
 
 

@@ -99,8 +99,11 @@ def own_text(source: Source) -> str:
 
 
 def small_defines(folder: Path) -> dict[str, int]:
-    macros = dict(re.findall(r"(?m)^#define\s+(\w+)\s+(\d+)", read_text(folder / HEADER)))
+    text = read_text(folder / HEADER)
+    macros = dict(re.findall(r"(?m)^#define\s+(\w+)\s+(\d+)", text))
     largest = LARGEST_MACROS | (LARGEST_IN_TRANSFORMERS if "NBarInPattern" in macros else {})
+    if "defNeuronMFTOCL" in text:  # With fewer units than its window, the original's MFT writes out of bounds.
+        largest["GPTBars"] = 10
     return {name: most for name, most in largest.items() if int(macros.get(name, 0)) > most}
 
 

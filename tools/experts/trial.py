@@ -19,6 +19,7 @@ TRAINERS = re.compile(r"Study.*|Pretrain|Finetune", re.IGNORECASE)
 HANDLERS = ("OnInit", "OnChartEvent", "OnDeinit")
 FAILED_CALL = re.compile(r"[\w:]+ -> \d+")  # What the experts print when a call of the library has returned false
 RUNS, TRANSLATES, SAME = "runs", "translates", "same"
+ILL_CONDITIONED = "some buffers differ by over 1 %, but one-ulp noise moves the library's own result about as far"
 
 
 class Failed(Exception):
@@ -62,8 +63,11 @@ class Trial:
         if not self.has_trainers:
             self._only_translate(self.settings(PORT, first))
             return
-        has_header = (self.folder / start.HEADER).exists()
-        defines = start.small_defines(self.folder) if has_header else {}
+        if not (self.folder / start.HEADER).exists():
+            for program in self.programs:
+                self.note(program, port=f"it is not tried, because the folder has no {start.HEADER}")
+            return
+        defines = start.small_defines(self.folder)
         settings = self.settings(PORT, first, defines=defines)
         translated = {}
         for program in self.programs:
@@ -112,8 +116,10 @@ class Trial:
                 found, needed_noise = files.differences(ours, theirs, run_in(noisy)), True
         except PROBLEMS as error:
             self.note(program, library=f"the library stops: {brief(error)}")
-        else:
-            self.note(program, library="; ".join(found) or SAME, differs=bool(found), needed_noise=needed_noise)
+            return
+        if needed_noise and not found and files.differences(ours, theirs, tolerance=files.LOOSEST):
+            found = [ILL_CONDITIONED]
+        self.note(program, library="; ".join(found) or SAME, differs=bool(found), needed_noise=needed_noise)
 
     def _only_translate(self, settings: Settings) -> None:
         for program in self.programs:

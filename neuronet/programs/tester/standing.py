@@ -16,7 +16,9 @@ from neuronet.programs.tester.orders import Orders
 def attach_broker_from_file(host: Host, path: Path, enums: Mapping[str, Mapping[str, int]]) -> None:
     if not host.market:
         raise InputError("--terms needs the symbol's prices; give a price file with --bars")
-    attach_broker(host, Terms(**{"symbol": host.market.symbol} | terms_in_file(path)), enums)
+    given = terms_in_file(path)
+    given.setdefault("symbol", host.market.symbol)
+    attach_broker(host, Terms(**given), enums)
 
 
 def attach_broker(host: Host, terms: Terms, enums: Mapping[str, Mapping[str, int]]) -> None:
