@@ -13,7 +13,7 @@ YES, NO, NOT_COMPARED, NOT_RUN = "yes", "no", "not compared", "not run"
 
 # What reading the sources has shown about an exception, by its folders and a part of its message.
 CAUSES = {
-    ("DDPG", "not tried"): "It learns while it trades, so it is one for `backtest`",
+    ("DDPG", "not tried"): "It learns while it trades",
     ("SAC", "already defined"): "`Study.mq5` and `Trajectory.mqh` both define it",
     ("EDL", "latent layer"): "The expert's own check refuses the models that its `Trajectory.mqh` describes",
     ("FreDF", "buffers are off"): "The original's loss is [undefined for these sizes](fidelity.md#repairs)",
@@ -36,7 +36,7 @@ def share(count: int, total: int) -> str:
 
 
 def with_cause(folder: str, message: str) -> str:
-    message = re.sub(r"; scale the inputs.*|its starting files were not made: ", "", message)
+    message = re.sub(r"; scale the inputs.*|its starting files were not made: |Bundle\d+\.mq5:\d+: ", "", message)
     causes = [cause for (names, part), cause in CAUSES.items() if part in message and re.fullmatch(names, folder)]
     return ". ".join([message, *causes])
 
@@ -59,7 +59,7 @@ def trained_cells(folder: str, result: dict[str, dict]) -> list[str]:
 
 def translated_cells(result: dict[str, dict]) -> list[str]:
     exceptions = {name: facts["port"] for name, facts in result.items() if facts["port"] != TRANSLATES}
-    summary = f"No `Study` program. Of the others, {len(result) - len(exceptions)} of {len(result)} translate."
+    summary = f"No `Study` program. Translated: {len(result) - len(exceptions)} of {len(result)}."
     return ["none", NOT_RUN, NOT_COMPARED, f"{summary} {sentences(exceptions)}".strip()]
 
 
