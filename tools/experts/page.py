@@ -22,10 +22,8 @@ CAUSES = {
     ("FEDFormer", "cNorm"): "Under the library engine the same program runs to its end",
     ("UShapeTransformer", "fields outside"): "After `Load` the original saves 33 more buffers, all empty",
     ("DT|CT|PDT|SPLT", "buffers are off"): "All four experts with sparse attention differ, and the cause is not known",
-    (
-        "CWBC|OPPO",
-        "CNeuronSoftMaxOCL",
-    ): "This release's SoftMax divides 0 by 0 on an Embedding's empty rows; the original goes on with the NaN",
+    ("CWBC|OPPO", "SoftMax"): "SoftMax divides 0 by 0 on an Embedding's empty rows; the original goes on with the NaN",
+    ("DFFT|FAQ", "own Load failed"): "The original cannot load a DOT layer that projects its input",
 }
 
 
