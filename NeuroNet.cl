@@ -3554,6 +3554,214 @@ KERNEL LogMapAddUp(ELEMENTS, global const real *parts, global real *sums BY(1), 
 // FAMILY sequence
 // =====================================================================================================================
 
+// ---------------------------------------------------------------------------------------------------------------------
+// S3. `positions` says for each segment which other one is blended into it.
+
+// Item: a segment. Each of the `whole` ones gets the rank of its probability, and a shorter last one its own place.
+KERNEL PositionsS3(ELEMENTS, global const real *probability, global real *positions BY(1), int whole) {
+  EACH_ELEMENT(i) {
+    const real own = probability[i];
+    int rank = 0;
+    SUM_OVER(rank, other, 0, whole, 1, (probability[other] < own || (probability[other] == own && other < i) ? 1 : 0));
+    positions[i] = i < whole ? rank : i;
+  }
+}
+
+INLINE int shuffled_place(global const real *positions, int i, int window) {
+  return (int)positions[i / window] * window + i % window;
+}
+
+// Item: a neuron.
+KERNEL FeedForwardS3(ELEMENTS, global const real *in, global const real *positions, global const real *weights,
+                     global real *out BY(1), int window) {
+  EACH_ELEMENT(i) out[i] = checked(task, weights[0] * in[shuffled_place(positions, i, window)] + weights[1] * in[i]);
+}
+
+// Item: a neuron. It writes the gradient of the input that was moved to it.
+KERNEL InsideGradientS3(ELEMENTS, global const real *out_g, global const real *positions, global const real *weights,
+                        global real *in_g, int window) {
+  EACH_ELEMENT(i) {
+    const int moved_from = shuffled_place(positions, i, window);
+    in_g[moved_from] = checked(task, weights[0] * out_g[i] + weights[1] * out_g[moved_from]);
+  }
+}
+
+// Item: a segment. `by_segment` gets its part of the gradients of the two weights.
+KERNEL SegmentGradientS3(ELEMENTS, global const real *out_g, global const real *positions, global const real *weights,
+                         global const real *in, global const real *probability, global real *probability_g,
+                         global real *by_segment BY(2), int window, int total) {
+  EACH_ELEMENT(i) {
+    const int other = (int)positions[i], start = i * window, length = min(window, total - start);
+    real with_moved = 0, with_own = 0;
+    SUM_OVER(with_moved, j, 0, length, 1, out_g[start + j] * in[other * window + j]);
+    SUM_OVER(with_own, j, 0, length, 1, out_g[start + j] * in[start + j]);
+    probability_g[other] = checked(task, weights[0] * with_moved / probability[i]);
+    by_segment[2 * i] = with_moved;
+    by_segment[2 * i + 1] = with_own;
+  }
+}
+
+// Item: one of the two weights.
+KERNEL WeightGradientS3(ROWS, global const real *by_segment, global real *weights_g, int segments) {
+  EACH_ROW(weight) {
+    real sum = 0;
+    EACH(i, segments) sum += by_segment[2 * i + weight];
+    sum = checked(task, group_sum(task, sum));
+    if (LANE == 0) weights_g[weight] = sum;
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// Pyramidal attention. `q` and `out` are units x heads x width, and `kv` is units x (key, value) x heads_kv x width.
+// `scores` is units x heads x (2 reach + 1): a query's scores of the keys from `reach` before it to `reach` after it.
+// The original takes that distance as unsigned in its sums, so they run only from the query onwards.
+
+#define PYR_QUERY(unit, head) (((unit) * heads + (head)) * width)
+#define PYR_KEY(unit, head) ((2 * (unit) * heads_kv + (head) % heads_kv) * width)
+#define PYR_VALUE(unit, head) (PYR_KEY(unit, head) + heads_kv * width)
+#define PYR_SCORE(query, head, key) scores[((query) * heads + (head)) * (2 * reach + 1) + reach + (key) - (query)]
+#define PYR_NEAR(other, unit) for (int other = max((unit) - reach, 0); other < min((unit) + reach + 1, units); other++)
+
+// Item: a head of a query. Only the last dimension scores.
+KERNEL PyrAttentionScore(ELEMENTS, global const real *q, global const real *kv, global real *scores, int units,
+                         int heads, int heads_kv, int width, int reach) {
+  EACH_ELEMENT(i) {
+    const int query = i / heads, head = i % heads;
+    const real asked = q[PYR_QUERY(query, head) + width - 1];
+    real sum = 0;
+    PYR_NEAR(key, query) {
+      const real power = exp(asked * kv[PYR_KEY(key, head) + width - 1] / sqrt((real)width));
+      PYR_SCORE(query, head, key) = power;
+      if (key >= query) sum += power;
+    }
+    PYR_NEAR(key, query) {
+      const real score = PYR_SCORE(query, head, key) / sum;
+      PYR_SCORE(query, head, key) = sum == 0 || isnan(score) ? ZERO : score;
+    }
+  }
+}
+
+// Item: a dimension of a head of a query.
+KERNEL PyrAttentionOut(ELEMENTS, global const real *scores, global const real *kv, global real *out BY(1), int units,
+                       int heads, int heads_kv, int width, int reach) {
+  EACH_ELEMENT(i) {
+    const int d = i % width, head = i / width % heads, query = i / (width * heads);
+    real sum = 0;
+    PYR_NEAR(key, query) if (key >= query) sum += PYR_SCORE(query, head, key) * kv[PYR_VALUE(key, head) + d];
+    out[i] = checked(task, sum);
+  }
+}
+
+// Item: a dimension of a head of a query, and after those, of a key. The arithmetic is MH2AttentionInsideGradients'.
+// But these scores add up to more than 1, so the keys do get a gradient: from the first head's scores, and once for
+// every head from their own on.
+KERNEL PyrAttentionInsideGradients(ELEMENTS, global const real *q, global real *q_g, global const real *kv,
+                                   global real *kv_g, global const real *scores, global const real *out_g, int units,
+                                   int heads, int heads_kv, int width, int reach) {
+  const int for_queries = units * heads * width, used = min(heads, heads_kv);
+  const real scale = sqrt((real)width);
+  EACH_ELEMENT(i) {
+    const int d = i % width;
+    if (i < for_queries) {
+      const int head = i / width % heads, query = i / (width * heads);
+      real attended = 0, sum = 0;
+      PYR_NEAR(key, query) attended += PYR_SCORE(query, head, key) * kv[PYR_VALUE(key, head) + d];
+      PYR_NEAR(key, query) {
+        sum += PYR_SCORE(query, head, key) * (kv[PYR_VALUE(key, head) + d] - attended) * kv[PYR_KEY(key, head) + d];
+      }
+      q_g[i] = checked(task, sum * out_g[(head + query) * width + d] / scale);
+    } else {
+      const int head = (i - for_queries) / width % used, key = (i - for_queries) / (width * used);
+      real to_value = 0, to_key = 0;
+      PYR_NEAR(query, key) {
+        for (int asker = head; asker < heads; asker += heads_kv)
+          to_value += out_g[PYR_QUERY(query, asker) + d] * PYR_SCORE(query, asker, key);
+        real total = 0;
+        PYR_NEAR(other, query) total += PYR_SCORE(query, 0, other);
+        const real pull = PYR_SCORE(query, 0, key) * (1 - total) * out_g[(head + query) * width + d];
+        to_key += pull * q[PYR_QUERY(query, head) + d];
+      }
+      kv_g[PYR_VALUE(key, head) + d] = checked(task, to_value);
+      kv_g[PYR_KEY(key, head) + d] = checked(task, to_key * (heads - head) * kv[PYR_VALUE(key, head) + d] / scale);
+    }
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// UniTraj. A point is one variable of one unit. The history's `past` points come first, and then the future's.
+// `data` has three features for each: its value, the step to the next unit, and its mask, which is 0 or 1.
+
+enum { POINT_VALUE, POINT_STEP, POINT_MASK, POINT_FEATURES };
+
+// Item: a point. The last unit of the history, and that of the future, have no step.
+KERNEL UniTrajPrepare(ELEMENTS, global const real *history, global const real *history_mask, global const real *future,
+                      global const real *future_mask, global real *data BY(3), int past, int ahead, int variables) {
+  EACH_ELEMENT(i) {
+    const int is_past = i < past, at = is_past ? i : i - past;
+    global const real *values = is_past ? history : future;
+    const real mask = is_past ? history_mask[at] : future_mask[at];
+    const real next = at + variables < (is_past ? past : ahead) ? values[at + variables] : values[at];
+    data[POINT_FEATURES * i + POINT_VALUE] = checked(task, values[at] * mask);
+    data[POINT_FEATURES * i + POINT_STEP] = checked(task, (next - values[at]) * mask);
+    data[POINT_FEATURES * i + POINT_MASK] = mask;
+  }
+}
+
+// Item: a point from `start` on. The original adds the previous unit's step itself, not its gradient. It also takes
+// the future to be as long as the history when it looks for the last unit.
+KERNEL UniTrajPrepareGrad(ELEMENTS, global const real *data, global const real *data_g, global real *in_g BY(1),
+                          int start, int past, int variables) {
+  EACH_ELEMENT(i) {
+    const int own = POINT_FEATURES * (start + i), before = own - POINT_FEATURES * variables;
+    real gradient = data_g[own + POINT_VALUE];
+    if (i + variables < past) gradient -= data_g[own + POINT_STEP];
+    if (i >= variables) gradient += data[before + POINT_STEP];
+    in_g[i] = data[own + POINT_MASK] > 0 ? checked(task, gradient) : ZERO;
+  }
+}
+
+// How many of the `most` points at 0, `stride`, 2 `stride`... it takes to reach one that is not hidden, or else `most`.
+INLINE int points_until_seen(global const real *mask, int stride, int most) {
+  int count = min(most, 1);
+  while (count < most && mask[(count - 1) * stride] == 0) count++;
+  return count;
+}
+
+// Item: a point. It counts back to the last point that was seen, and on to the next one.
+KERNEL UniTrajBTS(ELEMENTS, global const real *data, global real *since BY(1), global real *until BY(1), int units,
+                  int variables) {
+  EACH_ELEMENT(i) {
+    global const real *mask = data + POINT_FEATURES * i + POINT_MASK;
+    const int unit = i / variables, stride = POINT_FEATURES * variables;
+    since[i] = points_until_seen(mask, -stride, unit);
+    until[i] = points_until_seen(mask, stride, units - 1 - unit);
+  }
+}
+
+// ---------------------------------------------------------------------------------------------------------------------
+// HiVT
+
+// Item: a value of the result, which is columns x rows x dimension.
+KERNEL TransposeRCD(ELEMENTS, global const real *in, global real *out BY(1), int rows, int columns, int dimension) {
+  EACH_ELEMENT(i) {
+    const int row = i / dimension % rows, column = i / (dimension * rows);
+    out[i] = in[(row * columns + column) * dimension + i % dimension];
+  }
+}
+
+// Item: a step in time, a variable that looks and a variable that is looked at. A step is the vector (1, change). The
+// result is the first variable's, less the second's if that is another, both turned until the first lies on the x axis.
+KERNEL HiVTPrepare(ELEMENTS, global const real *in, global real *out BY(2), int variables) {
+  EACH_ELEMENT(i) {
+    const int seen = i % variables, looking = i / variables % variables;
+    global const real *now = in + i / (variables * variables) * variables, *next = now + variables;
+    const real change = next[looking] - now[looking], length = hypot(ONE, change);
+    const real apart = change - (next[seen] - now[seen]);
+    out[2 * i] = checked(task, seen == looking ? length : apart * change / length);
+    out[2 * i + 1] = apart / length;
+  }
+}
+
 // =====================================================================================================================
 // FAMILY points
 // =====================================================================================================================

@@ -54,7 +54,7 @@ def test_a_conversion_that_is_advised_mends_the_model(by_library, check, neurone
         (Case("2021/part8-fractal").start, "--release", "2024-11"),
         (Case("2024-05/dense-adam").start, "--release", "2021"),
         (Case("2024-05/dense-adam").start, "--release", "2024-05", "--set", "MAX_GRAD=1"),
-        (LAYOUTS / "2024-11-mamba.nnw",),
+        (LAYOUTS / "2024-11-mamba.nnw", "--release", "2024-05"),
     ],
 )
 def test_a_sound_file_gets_no_advice_about_damage(words, check):

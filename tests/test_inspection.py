@@ -44,7 +44,7 @@ def test_check_says_which_release_loads_a_file(codes):
     conv = Case("2024-05/conv-adam").start
     assert "conv variables" in codes(conv, "--release", "2024-11", status=1)["release"]
     assert "defNeuronRMAT" in codes(Case("2024-11/rmat").start, "--release", "2024-05", status=1)["release"]
-    assert "not ported" in codes(LAYOUTS / "2024-11-mamba.nnw", status=1)["unreadable"]
+    assert "defNeuronMambaOCL" in codes(LAYOUTS / "2024-11-mamba.nnw", "--release", "2024-05", status=1)["release"]
 
 
 def test_check_knows_whether_the_library_can_run_cross_attention(codes, tmp_path):
@@ -194,7 +194,7 @@ CONVERSIONS = {
     (LAYOUTS / "2023-long-gradient.nnw", "2024-05"): r"\(CNeuronSoftMaxOCL\) would compute something else",
     (LAYOUTS / "2024-10-rmat-plain-conv.nnw", "2024-11"): None,
     (LAYOUTS / "2024-10-rmat-plain-conv.nnw", "2024-05"): "learns the encoding from the input",
-    (LAYOUTS / "2024-11-mamba.nnw", "2024-05"): "not ported",
+    (LAYOUTS / "2024-11-mamba.nnw", "2024-05"): "has no defNeuronMambaOCL",
     (Case("2021/conv-adam").start, "2024-05"): None,
     (Case("2024-11/rmat").start, "2024-05"): "has no defNeuronRMAT",
     (Case("2021/attention-adam").start, "2024-05"): "attention has no keys layer",

@@ -1,0 +1,1 @@
+"""State spaces, pyramids and trajectories."""
