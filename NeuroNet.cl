@@ -307,7 +307,7 @@ INLINE Weight adam(const Task task, Weight w, real gradient, real rate, int deca
   const Weight old = w;
   w.first = c.b1 * w.first + (1 - c.b1) * gradient;
   w.second = c.b2 * w.second + (1 - c.b2) * (gradient * gradient);
-  checked(task, w.value + w.first + w.second);
+  checked(task, w.value + w.first + (decays ? w.second : ZERO));  // a bounded second moment may overflow
   if (decays) {
     const real decay = c.l1 * sign_of(w.value) + c.l2 * w.value;
 #if FLUSHES_DENORMALS && !FLOAT64

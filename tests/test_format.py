@@ -17,9 +17,7 @@ MAMBA = FIXTURES / "layouts" / "2024-11-mamba.nnw"
 DENSE = Case("2024-11/dense-adam").start
 
 
-@pytest.mark.parametrize(
-    "path", sorted({*FIXTURES.rglob("*.nnw")} - {MAMBA}), ids=lambda p: p.relative_to(FIXTURES).as_posix()
-)
+@pytest.mark.parametrize("path", sorted(FIXTURES.rglob("*.nnw")), ids=lambda p: p.relative_to(FIXTURES).as_posix())
 def test_load_then_save_gives_the_same_bytes(path, tmp_path):
     assert saved(load(path), tmp_path) == path.read_bytes()
 
@@ -49,10 +47,12 @@ print("pyopencl" in sys.modules)
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "False"
 
 
-def test_an_unported_layer_is_named_with_its_index_and_offset():
+def test_an_unported_layer_is_named_with_its_index_and_offset(tmp_path):
     offset = MAMBA.read_bytes().index(struct.pack("<i", 0x7945))
-    with pytest.raises(FormatError, match=rf"mamba\.nnw: layer 2, offset {offset}: defNeuronMambaOCL .* not ported"):
-        load(MAMBA)
+    path = tmp_path / "cpu.nnw"
+    path.write_bytes(MAMBA.read_bytes().replace(struct.pack("<i", 0x7945), struct.pack("<i", 0x7791), 1))
+    with pytest.raises(FormatError, match=rf"cpu\.nnw: layer 2, offset {offset}: defNeuronLSTM .* not ported"):
+        load(path)
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,7 @@ class RecordedNet(CNet):
         self.TrainMode(training)
         open_cl, first, second = self.OpenCL, self.layers[0], None
         recording = Recording([], [], [first.Output.storage], [])
-        if size := max(layer.second_inputs() for layer in self.layers):
+        if size := max(layer.second_inputs() for layer in self.layers[1:]):
             second = stand_in(open_cl, open_cl.AddBuffer(size), open_cl.AddBuffer(size), Activation.NONE)
             recording.inputs.append(second.Output.storage)
 

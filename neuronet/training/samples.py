@@ -143,7 +143,7 @@ class EncoderSamples(Samples):
 
 
 def second_inputs(net: CNet) -> int:
-    return max(layer.second_inputs() for layer in net.layers)
+    return max(layer.second_inputs() for layer in net.layers[1:])
 
 
 def is_fractal(net: CNet) -> bool:
