@@ -172,6 +172,7 @@ def test_a_failed_start_goes_straight_to_the_end(host):
 
 
 def test_an_interrupt_stops_the_expert_in_good_order(host):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
     host.on_comment = lambda text: signal.raise_signal(signal.SIGINT)
     run(host, EXPERT)
     assert host.printed == ["1001 1 true", "reason 1"]

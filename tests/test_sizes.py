@@ -5,8 +5,8 @@ import pytest
 from cases import assert_close
 from models import create, dense, layer, sharp_conformer
 
-from neuronet import CNeuronConvOCL
 from neuronet.layers.base import node
+from neuronet.layers.convolution import Convolution
 from neuronet.training.architectures import ARCHITECTURES, Sizes
 from neuronet.training.samples import second_inputs
 
@@ -85,7 +85,7 @@ def test_fast_convolutions_against_the_general_kernels(release, units, window, f
         return net.tensors(), names
 
     ours, names = trained()
-    monkeypatch.setattr(CNeuronConvOCL, "_is_aligned", lambda *_: False)
+    monkeypatch.setattr(Convolution, "_is_aligned", lambda *_: False)
     general, general_names = trained()
     assert fast in names - general_names
     assert_same_tensors(ours, general)

@@ -31,7 +31,7 @@ def convert(net: CNet, target: Release, trial: Trial) -> tuple[CNet, float]:
         warn(f"release {target.name} has no train flag, so the frozen layers will learn again")
     model = net._snapshot()
     for record in nnw.neurons(model.layers):
-        _rewrite(record, target.layout)
+        _rewrite(record, model.layout, target.layout)
     converted = CNet(target, device=net._device)
     converted._take(nnw.Model(model.header, target.layout, model.layers), target, "the converted model")
 
@@ -56,9 +56,10 @@ def _mismatches(neuron: CNeuronBaseOCL, target: Release) -> Iterator[str]:
             yield f"{neuron.name}.{name} holds a value that is not finite as {np.dtype(layout.real).name}"
 
 
-def _rewrite(record: Record, layout: Layout) -> None:
+def _rewrite(record: Record, source: Layout, layout: Layout) -> None:
     """Resize the gradient and retype inner layers. Writing the record adds or drops fields and converts its numbers."""
-    if neurons := len(record["Output"]):
+    neurons = len(record["Output"])
+    if neurons and source.spare_gradients != layout.spare_gradients:
         record["Gradient"] = np.append(record["Gradient"], 0)[: neurons + layout.spare_gradients]
     kind = catalogue.class_of(record["type"])
     for name, member in kind.MEMBERS.items() if kind else ():

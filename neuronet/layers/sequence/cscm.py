@@ -12,7 +12,7 @@ from neuronet.layers.base.transpose import CNeuronTransposeOCL
 from neuronet.layers.declaration import Argument, Declaration, Find, Size
 from neuronet.layers.members import BUFFER, FLAG, SIZE, Inner
 from neuronet.layers.sequence.parts import backward, convolution_by_variable, forward, transposition, variant
-from neuronet.layers.sequence.records import SIZES, CArrayInt, InnerSeries
+from neuronet.layers.sequence.records import SIZES, TYPE_INT, CArrayInt, InnerSeries
 
 
 def _saved_length(saved: Find) -> int:
@@ -122,6 +122,8 @@ class CNeuronCSCMOCL(CNeuronBaseOCL):
     def fault_after_load(self) -> str:
         if len(self.ia_Windows.values) == 1:
             return "with a single window its output no longer depends on its input, there or here"
+        if self.ia_Windows.code == TYPE_INT:
+            return f"only if MQL5's TYPE_INT is {TYPE_INT}, a guess unless the model came from MetaTrader"
         return ""
 
     def _widths(self) -> list[int]:

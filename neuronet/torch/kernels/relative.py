@@ -27,16 +27,16 @@ def BatchAddNoise(
     in_: Buffer,
     options: BatchOptions,
     noise: Buffer,
-    noise_share: Buffer,
+    share: Buffer,
     out: Buffer,
     count: Buffer,
     stride: int,
     activation: int,
 ) -> None:
-    variance, share = options.variance.read(), noise_share.read()
+    variance, part = options.variance.read(), share.read()
     apart = in_.read(task.items) - options.mean.read()
     normalised = torch.where(variance > 0, apart * inverse_deviation(variance), 0.0)
-    noisy = (1 - share).sqrt() * normalised + share.sqrt() * noise.read() * normalised.sign()
+    noisy = (1 - part).sqrt() * normalised + part.sqrt() * noise.read() * normalised.sign()
     out.write(activate(options.gamma.common() * noisy + options.beta.common(), activation))
 
 
