@@ -294,7 +294,8 @@ def test_an_exported_graph_fits_metatraders_runtime_and_gives_the_frozen_twins_o
     import onnxruntime
 
     window = case.spec["window"] * case.spec["tem"]
-    neuronet("export", case.start, "-o", "m.onnx", "--release", case.release.name, "--tem", window)
+    bound = ["--set", f"MAX_GRAD={case.release.MAX_GRAD}"] if case.release.MAX_GRAD else []  # FEDW's output obeys it
+    neuronet("export", case.start, "-o", "m.onnx", "--release", case.release.name, "--tem", window, *bound)
     model = onnx.load("m.onnx")
     assert model.ir_version == 8 and [(entry.domain, entry.version) for entry in model.opset_import] == [("", 17)]
     for end in (*model.graph.input, *model.graph.output):

@@ -92,8 +92,8 @@ class Operations(Neuron):
         """Each of `count` rows of `out` is a row of each part in turn. There may be four parts at most."""
         sources = [self._readable(part, window * count) for part, window in zip(parts, windows, strict=True)]
         unused = 4 - len(parts)
-        arguments = (*sources, *sources[:1] * unused, out, *windows, *[0] * unused)
-        self._run("ConcatenateRows", min(sum(windows) * count, out.Total()), ELEMENT, *arguments)
+        buffers, widths = [*sources, *sources[:1] * unused, out], [*windows, *[0] * unused]
+        self._run("ConcatenateRows", min(sum(windows) * count, out.Total()), ELEMENT, *buffers, *widths)
 
     def DeConcat(self, parts: Sequence[CBufferFloat], joined: CBufferFloat, windows: Sequence[int], count: int) -> None:
         """The reverse of Concat."""

@@ -24,15 +24,15 @@ class States:
         bars = as_bars(bars)
         if not isinstance(history, Integral):
             raise InputError(f"history counts bars, so it must be a whole number, not {history!r}")
-        self.history = history
+        self.history: int = history
         self.first: int = first_with_state(history)
         if history < 1 or len(bars) <= self.first:
             raise InputError(f"a state of {history} bars needs more than {self.first} bars, and there are {len(bars)}")
         opening = bars["open"].astype(np.float32)  # the experts round it before they subtract
         prices = np.stack([*(bars[name] - opening for name in ("close", "high", "low")), bars["tick_volume"] / 1000], 1)
         # The indicators run one bar ahead of the prices.
-        self._rows = np.hstack([np.roll(prices, 1, axis=0), indicators(bars)]).astype(np.float32)
-        self._just_opened = indicators(bars, first_tick=True)
+        self._rows: np.ndarray = np.hstack([np.roll(prices, 1, axis=0), indicators(bars)]).astype(np.float32)
+        self._just_opened: np.ndarray = indicators(bars, first_tick=True)
 
     def at(self, bars: np.ndarray, rows: int | None = None) -> np.ndarray:
         """The newest `rows` rows of the states on the first ticks of these bars."""

@@ -149,7 +149,7 @@ class Tensors:
 
 def saved_buffers(net: CNet) -> dict[str, CBufferFloat]:
     """Under the names of CNet.tensors(). XCiT's count of samples is among them, though it is saved as a number."""
-    saved = {}
+    saved: dict[str, CBufferFloat] = {}
     for neuron in neurons(net):
         saved |= {f"{neuron.name}.{member}": buffer for member, buffer in neuron.buffers().items()}
         if isinstance(neuron, CNeuronXCiTOCL):

@@ -108,8 +108,8 @@ class CNeuronLSTMOCL(CNeuronBaseOCL):
         self._run("LSTM_HiddenGradient", blocks, 4 * hidden * LSTM_COLUMNS, *arguments)
 
         gradient = self._weights_gradient()
-        buffers = (gates_gradient, state, prev.getOutput(), gradient)
-        self._run("LSTM_WeightsGradient", gradient.Total(), ELEMENT + variables, *buffers, hidden, inputs, variables)
+        operands = (gates_gradient, state, prev.getOutput(), gradient)
+        self._run("LSTM_WeightsGradient", gradient.Total(), ELEMENT + variables, *operands, hidden, inputs, variables)
         self._copy(self.Output, state)
 
     def updateInputWeights(self, prev: CNeuronBaseOCL, second: CNeuronBaseOCL | None = None) -> None:
