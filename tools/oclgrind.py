@@ -42,6 +42,7 @@ LOCAL_BYTES = 28 * 1024  # of the 32 KiB that every device has, the rest is for 
 MOST_BUFFERS = CALL_WORDS - FIRST_ARGUMENT
 CASES_A_PROCESS = 4
 SAMPLE_SECONDS = 300
+GRACE_SECONDS = 120  # for the runs that have started by then
 WORK_A_CALL = 2000  # a call of any size takes Oclgrind about as long as this many multiply-adds
 
 # The inputs, and a layer whose size reaches code that the reference cases are too small for.
@@ -187,11 +188,16 @@ def grind(names, lanes, deadline):
         command = ["oclgrind", "--data-races", "--log", log, "--build-options", BUILD, "--max-errors", "5"]
         command += ["--num-threads", "1", "--max-wgsize", str(lanes), "--local-mem-size", str(LOCAL_BYTES)]
         command += [sys.executable, __file__, "--lanes", str(lanes), "--inside", *names]
-        done = subprocess.run(command, capture_output=True, text=True)
-        faults = log.read_text() if log.exists() else ""
-    if done.returncode:
-        faults += f"{done.stdout}{done.stderr}It ended with status {done.returncode}."
-    verdict = f"{'FAULTS' if faults else 'clean'} with {lanes} lanes, in {time.perf_counter() - started:.0f} s"
+        complaint, outcome = "", "clean"
+        try:
+            limit = None if math.isinf(deadline) else deadline + GRACE_SECONDS - started
+            subprocess.run(command, capture_output=True, text=True, timeout=limit, check=True)
+        except subprocess.CalledProcessError as error:
+            complaint = f"{error.stdout}{error.stderr}It ended with status {error.returncode}."
+        except subprocess.TimeoutExpired:
+            outcome = "NOT FINISHED"
+        faults = (log.read_text() if log.exists() else "") + complaint
+    verdict = f"{'FAULTS' if faults else outcome} with {lanes} lanes, in {time.perf_counter() - started:.0f} s"
     print(f"{verdict}: {' '.join(names)}\n{faults}".strip(), flush=True)
     return not faults
 

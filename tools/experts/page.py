@@ -21,7 +21,8 @@ CAUSES = {
     ("CCMR|GTGAN", "the layer takes"): "The actor's CrossAttention is described larger than its input",
     ("FEDFormer", "cNorm"): "Under the library engine the same program runs to its end",
     ("UShapeTransformer", "fields outside"): "After `Load` the original saves 33 more buffers, all empty",
-    ("DT|CT|PDT|SPLT", "buffers are off"): "All four experts with sparse attention differ, and the cause is not known",
+    ("PDT|SPLT", "buffers are off"): "The cause is not known",
+    ("DT|CT", "buffers are off"): "Some of the library's weights jump by 100, as its update makes them do after a NaN",
     ("CWBC|OPPO", "SoftMax"): "SoftMax divides 0 by 0 on an Embedding's empty rows; the original goes on with the NaN",
     ("DFFT|FAQ", "own Load failed"): "The original cannot load a DOT layer that projects its input",
 }
