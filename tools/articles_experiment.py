@@ -19,14 +19,17 @@ from neuronet.research.passes import seed_of
 
 
 def trained_and_tested(args: argparse.Namespace, further: list[str], seed: int) -> list:
-    """The statistics of each run of the last round's models. Taking the best round would flatter the result."""
+    """The statistics of each run of the last round's models, since the best round would flatter the result.
+
+    There are none if the cycle has ended with an error, as it does when the training diverges.
+    """
     with tempfile.TemporaryDirectory() as folder:
         words = ["cycle", args.expert, args.bars, folder, "--from", args.start, "--to", "2024-01-01"]
         words += ["--test-to", "2024-02-01", "--rounds", args.rounds, "--passes", args.passes, "--runs", 1]
         words += ["--iterations", args.iterations, f"--min-profit={args.min_profit}", "--seed", seed, *further]
         words = [str(word) for word in words]
-        if status := neuronet(words):
-            sys.exit(status)
+        if neuronet(words):
+            return []
         options = build_parser().parse_args(words)
         options.start, options.end = options.end, options.test_to
         expert = trading.open_expert(options, Path(folder), trading.read_market(options), None, for_test=True)
@@ -38,6 +41,8 @@ def cell(values: list[float], form: str) -> str:
 
 
 def row(seed: int, runs: list) -> str:
+    if not runs:
+        return f"| {seed} | stopped by an error | | | |"
     traded = [run for run in runs if run.trades]
     cells = [
         cell([run.trades for run in runs], ".0f"),
